@@ -1,0 +1,5 @@
+import sys
+
+from tfstvae.cli.main import main
+
+sys.exit(main())

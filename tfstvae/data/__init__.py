@@ -1,0 +1,1 @@
+"""Files to labelled arrays, site layout, data sets and the simulator."""

@@ -1,0 +1,1 @@
+"""Forecasters. Each is imported on demand, through `tfstvae.zoo`."""

@@ -1,0 +1,67 @@
+"""Names to models, and names to trained presets."""
+
+import inspect
+import pkgutil
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tfstvae.files import PathLike
+from tfstvae.models.storage import read_manifest
+
+
+class Entry(NamedTuple):
+    home: str
+    """Where the class lives, as `module:Class`. It is imported on first use."""
+    summary: str
+
+
+_VARIATIONAL = "tfstvae.models.variational"
+
+MODELS = {
+    "dsi_var_convlstm": Entry(
+        f"{_VARIATIONAL}:DSIVarConvLSTM", "semi-implicit posterior and prior (the default)"
+    ),
+    "si_var_convlstm": Entry(f"{_VARIATIONAL}:SIVarConvLSTM", "semi-implicit posterior, explicit prior"),
+    "si_prior_var_convlstm": Entry(
+        f"{_VARIATIONAL}:SIPriorVarConvLSTM", "explicit posterior, semi-implicit prior"
+    ),
+    "var_convlstm": Entry(f"{_VARIATIONAL}:VarConvLSTM", "explicit posterior and prior"),
+}
+DEFAULT = "dsi_var_convlstm"
+
+
+def model_class(name: str) -> Any:
+    if name not in MODELS:
+        raise ValueError(f"Unknown model {name!r}. The known ones: {', '.join(MODELS)}.")
+    return pkgutil.resolve_name(MODELS[name].home)
+
+
+def keywords(name: str) -> list[str]:
+    """The settings that `create(name, ...)` takes."""
+    found: list[str] = []
+    for base in model_class(name).__mro__:
+        if base.__module__.startswith("tfstvae.") and "__init__" in vars(base):
+            parameters = list(inspect.signature(base.__init__).parameters.values())[1:]
+            found += [p.name for p in parameters if p.kind is not p.VAR_KEYWORD and p.name not in found]
+            if all(p.kind is not p.VAR_KEYWORD for p in parameters):
+                break
+    return found
+
+
+def create(name: str = DEFAULT, **settings: Any) -> Any:
+    """An unfitted model, ready for `fit`."""
+    known = keywords(name)
+    if unknown := [key for key in settings if key not in known]:
+        raise ValueError(f"{name} has no setting {unknown[0]!r}. Its settings: {', '.join(known)}.")
+    return model_class(name)(**settings)
+
+
+def load(source: PathLike) -> Any:
+    """A fitted model, from a saved file."""
+    path = Path(source)
+    saved = read_manifest(path)["class"]
+    # Only classes of the zoo are imported: a file never chooses what code runs.
+    for name, entry in MODELS.items():
+        if entry.home.endswith(f":{saved}"):
+            return model_class(name).restore(path)
+    raise ValueError(f"{path} holds a {saved}, which is not a model of the zoo.")
