@@ -60,7 +60,7 @@ def _quantity(array: xr.DataArray) -> str:
     return str(name or "value") + (f" ({array.attrs['units']})" if "units" in array.attrs else "")
 
 
-def _title(series: xr.DataArray, dims: tuple[Any, ...]) -> str:
+def series_label(series: xr.DataArray, dims: tuple[Any, ...]) -> str:
     names = dict.fromkeys([*dims, *(name for name in ("site", "district", "group") if name in series.coords)])
     title = ", ".join(f"{name} {series[name].item()}" for name in names if name != "variable") or "Total"
     left_out = int(series.coords.get(LEFT_OUT, 0))
@@ -128,7 +128,7 @@ def fan_charts(
                 panel.axhline(limit[0], **style)
             else:
                 panel.plot(dates.date2num(times.to_pydatetime()), limit, **style)
-        panel.set_title(_title(quantiles.isel(at), dims))
+        panel.set_title(series_label(quantiles.isel(at), dims))
     shown = f": the {len(chosen)} busiest of {level.size:,} series" * (len(chosen) < level.size)
     figure.suptitle(f"Forecast for {span_label(times)}{shown}")
     shared_legend(figure)

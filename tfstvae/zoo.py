@@ -16,6 +16,7 @@ class Entry(NamedTuple):
 
 
 _VARIATIONAL = "tfstvae.models.variational"
+_CLASSICAL = "tfstvae.models.classical"
 
 MODELS = {
     "dsi_var_convlstm": Entry(
@@ -26,6 +27,14 @@ MODELS = {
         f"{_VARIATIONAL}:SIPriorVarConvLSTM", "explicit posterior, semi-implicit prior"
     ),
     "var_convlstm": Entry(f"{_VARIATIONAL}:VarConvLSTM", "explicit posterior and prior"),
+    "historical_average": Entry(f"{_CLASSICAL}.averages:HistoricalAverage", "the mean of the last seasons"),
+    "seasonal_naive": Entry(f"{_CLASSICAL}.averages:SeasonalNaive", "the last season again"),
+    "elastic_net": Entry(f"{_CLASSICAL}.elastic_net:ElasticNet", "seasonal means and a penalised regression"),
+    "arima": Entry(f"{_CLASSICAL}.arima:ARIMA", "ARIMA for each series, with no season"),
+    "sarima": Entry(f"{_CLASSICAL}.arima:SARIMA", "seasonal ARIMA for each series"),
+    "holt_winters": Entry(f"{_CLASSICAL}.holt_winters:HoltWinters", "smoothed level, trend and season"),
+    "var": Entry(f"{_CLASSICAL}.var:VAR", "seasonal means and a vector autoregression across sites"),
+    "model_average": Entry("tfstvae.bma.forecaster:ModelAverage", "other models, weighted as they perform"),
 }
 DEFAULT = "dsi_var_convlstm"
 

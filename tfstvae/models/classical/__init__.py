@@ -1,0 +1,1 @@
+"""Classical forecasters. None of them loads TensorFlow."""
