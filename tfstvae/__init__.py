@@ -23,6 +23,7 @@ _HOMES = {
     "export": "tfstvae.serving.export",
     "load": "tfstvae.zoo",
     "read": "tfstvae.data.read",
+    "read_covariates": "tfstvae.data.read",
     "simulate_city": "tfstvae.data.simulate",
 }
 __all__ = sorted([*_MODULES, *_HOMES])  # noqa: PLE0605
