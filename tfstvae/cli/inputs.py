@@ -1,6 +1,9 @@
 """The arguments with which every command names and reads its data."""
 
 import argparse
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -23,7 +26,27 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "missing": {"metavar": "VALUE", "action": "append", "help": "a code for no value, such as -999"},
     "encoding": {"metavar": "NAME", "help": "the text encoding, if it is not UTF-8"},
     "sheet": {"metavar": "NAME", "help": "the sheet of an Excel workbook"},
+    "header_row": {"metavar": "N", "type": int, "help": "the row of column names, from 1; 0 for none"},
+    "dims": {"metavar": "AXES", "help": "the axes of a NumPy array, such as time,variable,y,x"},
 }
+
+
+def as_options(message: str) -> str:
+    """`message` with the keywords of `read` spelled as options: step='1h' becomes --step '1h'."""
+    message = message.replace("dayfirst=True", "--dayfirst").replace("dayfirst=False", "--no-dayfirst")
+    return re.sub(
+        rf"(?<= )({'|'.join(_OPTIONS)})=(?=([-'\d])?)",
+        lambda found: f"--{found[1].replace('_', '-')}{' ' if found[2] else ''}",
+        message,
+    )
+
+
+@contextmanager
+def _in_shell_terms() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(as_options(f" {error}").strip()) from error
 
 
 def add_data_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,13 +54,14 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading DATA")
     for name, settings in _OPTIONS.items():
         # A prefix of their own keeps these apart from a command's other options.
-        group.add_argument(f"--{name}", dest=f"read_{name}", **settings)
+        group.add_argument(f"--{name.replace('_', '-')}", dest=f"read_{name}", **settings)
 
 
 def read_data(args: argparse.Namespace) -> "xr.DataArray":
     from tfstvae.data.read import read
 
-    return read(args.data, **{name: getattr(args, f"read_{name}") for name in _OPTIONS})
+    with _in_shell_terms():
+        return read(args.data, **{name: getattr(args, f"read_{name}") for name in _OPTIONS})
 
 
 def add_covariate_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,4 +79,5 @@ def read_covariates(args: argparse.Namespace) -> "xr.DataArray | None":
     from tfstvae.data.read import read_covariates
 
     shared = ("timezone", "dayfirst", "decimal", "encoding")
-    return read_covariates(args.covariates, **{name: getattr(args, f"read_{name}") for name in shared})
+    with _in_shell_terms():
+        return read_covariates(args.covariates, **{name: getattr(args, f"read_{name}") for name in shared})

@@ -30,7 +30,7 @@ def _cycle(kind: str, times: pd.DatetimeIndex) -> np.ndarray:
     day = sum(
         height * np.exp(-0.5 * (((hours - at + 12) % 24 - 12) / width) ** 2) for at, width, height in peaks
     )
-    weekday = (times - pd.Timedelta(hours=5)).dayofweek  # The small hours belong to the evening before.
+    weekday = (times - pd.Timedelta(hours=5)).day_of_week  # The small hours belong to the evening before.
     return 0.12 + day * np.take(week, weekday)
 
 
