@@ -129,11 +129,11 @@ class Forecast:
     ) -> pd.DataFrame:
         """A row for each step and series: its labels, `mean`, `q05`, ..., and with a threshold `p_exceed`."""
         frame = self._frame()
-        columns = {"mean": self.mean().to_numpy()}
         found = quantiles_of(self.samples.to_numpy(), list(quantiles))
+        columns = {"mean": self.mean().to_numpy().astype(found.dtype)}
         columns |= {f"q{100 * level:02g}": values for level, values in zip(quantiles, found, strict=True)}
         if threshold is not None:
-            columns["threshold"] = threshold_for(threshold, frame)
+            columns["threshold"] = threshold_for(threshold, frame).astype(found.dtype)
             columns["p_exceed"] = self.exceedance(threshold).to_numpy()
         if LEFT_OUT in frame.coords:
             columns[LEFT_OUT] = frame[LEFT_OUT].variable.set_dims(frame.sizes).to_numpy()
@@ -179,7 +179,8 @@ class Forecast:
             values, title = peak.exceedance(0), f"Chance of exceeding {name}" + " at any step" * several
         if "time" in frame.dims:
             title += f"\n{plots.span_label(frame.indexes['time'])}"
-        return plots.finish(plots.maps(values, title, chance=threshold is not None), path)
+        figure = plots.maps(values.assign_attrs(frame.attrs), title, chance=threshold is not None)
+        return plots.finish(figure, path)
 
     def _frame(self) -> xr.DataArray:
         return self.samples.isel(sample=0, drop=True)

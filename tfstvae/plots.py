@@ -50,8 +50,15 @@ def panels(count: int, width: float, height: float, columns: int = 2) -> tuple[F
 
 
 def span_label(times: pd.DatetimeIndex) -> str:
-    ends = dict.fromkeys(f"{time:%a %d %b %Y %H:%M}" for time in (times[0], times[-1]))
-    return " to ".join(ends) + ("" if times.tz is None else f" ({times.tz})")
+    first, last = times[0], times[-1]
+    end = f" to {last:%H:%M}" if first.date() == last.date() else f" to {last:%a %d %b %Y %H:%M}"
+    return (
+        f"{first:%a %d %b %Y %H:%M}" + end * (first != last) + ("" if times.tz is None else f" ({times.tz})")
+    )
+
+
+def _provenance(array: xr.DataArray) -> str:
+    return " (simulated data)" if array.attrs.get("simulated") else ""
 
 
 def _quantity(array: xr.DataArray) -> str:
@@ -130,7 +137,7 @@ def fan_charts(
                 panel.plot(dates.date2num(times.to_pydatetime()), limit, **style)
         panel.set_title(series_label(quantiles.isel(at), dims))
     shown = f": the {len(chosen)} busiest of {level.size:,} series" * (len(chosen) < level.size)
-    figure.suptitle(f"Forecast for {span_label(times)}{shown}")
+    figure.suptitle(f"Forecast for {span_label(times)}{shown}{_provenance(quantiles)}")
     shared_legend(figure)
     return figure
 
@@ -200,5 +207,5 @@ def maps(values: xr.DataArray, title: str, *, chance: bool = False, label: str |
         )
         if len(layers) > 1:
             panel.set_title(str(values.get_index("variable")[at]))
-    figure.suptitle(title)
+    figure.suptitle(title + _provenance(values))
     return figure

@@ -42,7 +42,7 @@ def quantile_crps(quantiles: ArrayLike, observed: ArrayLike, levels: ArrayLike =
     """Twice the mean pinball loss of `quantiles`, which has the `levels` on its first axis.
 
     At the default 19 levels this is the `crps` of backtests and benchmarks. It also scores forecasters
-    that give only quantiles, and lies about 4% above `crps` for a normal forecast.
+    that give only quantiles, and lies about 5% above `crps` for a normal forecast.
     """
     quantiles, observed = _paired(quantiles, observed)
     ordered = np.sort(np.moveaxis(quantiles, 0, -1))

@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> None:
         f"Simulated mobile traffic, not a real network: {len(sites)} base stations in "
         f"{sites['district'].nunique()} districts, hourly for {len(data) // 24} days, with events and gaps."
     )
-    write_table(data.isel(variable=0).to_pandas(), out / "simulated_traffic.csv")
+    write_table(data.isel(variable=0).to_series().to_frame("traffic"), out / "simulated_traffic.csv")
     write_table(sites, out / "simulated_sites.csv")
 
     print(f"Fitting {args.model} briefly...", flush=True)

@@ -105,7 +105,7 @@ def _error_map(result: "Backtest", by_site: pd.DataFrame) -> Figure:
     return plots.maps(errors, f"CRPS of {result.index[0]}", label="CRPS")
 
 
-def write_report(result: "Backtest", path: PathLike | None, title: str) -> str:
+def write_report(result: "Backtest", path: PathLike, title: str) -> None:
     record, best = result.record, result.index[0]
     by_site = result.by_site().loc[best]
     context: dict[str, Any] = {
@@ -133,7 +133,5 @@ def write_report(result: "Backtest", path: PathLike | None, title: str) -> str:
     )
     templates.filters |= {"number": _number, "percent": _percent}
     page = templates.get_template("report.html").render(context)
-    if path is not None:
-        with replacing(path) as scratch:
-            scratch.write_text(page, encoding="utf-8")
-    return page
+    with replacing(path) as scratch:
+        scratch.write_text(page, encoding="utf-8")

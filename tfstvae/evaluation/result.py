@@ -140,11 +140,11 @@ class Backtest(pd.DataFrame):
             said += f" {record.unforecast:,} observations that a model could not forecast are left out."
         return said
 
-    def report(self, path: PathLike | None = None, title: str = "Backtest") -> str:
-        """One self-contained HTML page, also written to `path` where that is given."""
+    def report(self, path: PathLike, title: str = "Backtest") -> None:
+        """Write one self-contained HTML page."""
         from tfstvae.evaluation.report import write_report
 
-        return write_report(self, path, title)
+        write_report(self, path, title)
 
     def _by(self, sums: Callable[[Tally], np.ndarray], index: pd.Index) -> pd.DataFrame:
         tables = {name: means(sums(self.record.tallies[name])).set_index(index) for name in self.index}

@@ -25,9 +25,8 @@ def standardise(
     overall = squares.sum(0) / counts.sum(0)
     # Neighbouring slots are pooled until about two dozen errors stand behind each size.
     reach = min(day // 2, 12 * day // len(errors))
-    squares, counts = (
-        sum(np.roll(sums, by, 0) for by in range(-reach, reach + 1)) for sums in (squares, counts)
-    )
+    pools = (np.arange(day)[:, None] + np.arange(-reach, reach + 1)) % day
+    squares, counts = (np.stack([sums[pool].sum(0) for pool in pools]) for sums in (squares, counts))
     spread = np.sqrt((squares + SHRINKAGE * overall) / (counts + SHRINKAGE))
     frames = errors / np.maximum(spread, 1e-12)[slots % day]
     for series in np.flatnonzero(np.isnan(frames).any(0)):

@@ -12,8 +12,8 @@ from tfstvae.models.classical.recursion import Predictor
 from tfstvae.models.forecaster import whole_number
 
 ROWS_PER_COEFFICIENT = 5
-SHARED_RANGE = 6.0
-"""How many spreads of a departure reach the other series, so that one spike cannot upset them all."""
+SHARED_RANGE = 5.0
+"""The most standard deviations of a departure that reach other series: one spike must not upset them all."""
 
 
 @dataclass(kw_only=True, eq=False)
@@ -39,7 +39,8 @@ class VAR(Classical):
         from statsmodels.tsa.vector_ar import util, var_model
 
         values = np.nan_to_num(departures)
-        shared = values.clip(-SHARED_RANGE, SHARED_RANGE)
+        limit = SHARED_RANGE * values.std(0)
+        shared = values.clip(-limit, limit)
         most = min(self.factors, values.shape[1], len(values) // (ROWS_PER_COEFFICIENT * self.lags))
         _, sizes, loadings = randomized_svd(shared, max(1, most), random_state=self.seed)
         loadings = loadings[sizes > 1e-4 * max(1, sizes[0])]
@@ -50,14 +51,14 @@ class VAR(Classical):
             ar = damped(ar, np.abs(np.linalg.eigvals(util.comp_matrix(ar))).max())
         rest = values - shared @ loadings.T @ loadings
         own = (rest[1:] * rest[:-1]).sum(0) / ((rest**2).sum(0) + 1e-6)
-        return {"loadings": loadings, "ar": ar, "own": own}
+        return {"loadings": loadings, "ar": ar, "own": own, "limit": limit}
 
     def predictor(self, arrays: Arrays, slots: np.ndarray) -> Predictor:
-        loadings = arrays["loadings"]
+        loadings, limit = arrays["loadings"], arrays["limit"]
         past = deque([np.zeros(len(loadings), "float32")] * self.lags, self.lags)
         rest: Any = 0.0
         for _ in slots:
             expected = sum(factors @ weights.T for weights, factors in zip(arrays["ar"], past, strict=True))
             value = yield expected @ loadings + arrays["own"] * rest
-            past.appendleft(value.clip(-SHARED_RANGE, SHARED_RANGE) @ loadings.T)
+            past.appendleft(value.clip(-limit, limit) @ loadings.T)
             rest = value - past[0] @ loadings
