@@ -68,6 +68,7 @@ def test_answers_keep_labels_and_zone():
         {"d": 11, "07": 9, "007": 8, "$a^$": 10, "spare": 0},
         pd.Series([11, 10, 9, 8], SITES[::-1]),
         xr.DataArray([11, 10, 9, 8], {"site": SITES[::-1]}),
+        pd.DataFrame({"load": [11, 10, 9, 8]}, SITES[::-1]).rename_axis(index="site", columns="variable"),
     ],
 )
 def test_every_form_of_threshold_agrees(threshold):

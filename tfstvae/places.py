@@ -45,6 +45,8 @@ def selected(array: xr.DataArray, labels: Mapping[str, Any]) -> xr.DataArray:
                 found = array.sel({name: label})
                 # xarray drops the zone of a lone stamp, so time stays a dimension.
                 array = array.sel(time=[label]) if name == "time" and name not in found.dims else found
+            except TypeError as error:
+                raise ValueError(f"Cannot select {name}={label!r}: {error}.") from error
             except KeyError:
                 raise ValueError(
                     f"No {name} is {label!r}. There are {listed(array.get_index(name))}."
@@ -73,6 +75,10 @@ def _labels_along(frame: xr.DataArray, dim: Hashable) -> pd.Index:
 
 def threshold_for(threshold: Any, frame: xr.DataArray) -> np.ndarray:
     """A threshold in any form that `Forecast.exceedance` takes, as floats in the shape of `frame`."""
+    if threshold is None:
+        raise ValueError("Give a threshold: a number, a coordinate's name, or values by label.")
+    if isinstance(threshold, pd.DataFrame):
+        threshold = xr.DataArray(threshold)
     if isinstance(threshold, str):
         if threshold not in frame.coords:
             note = " Sums over sites keep only capacity, and sums over time or variables drop it."
@@ -136,9 +142,9 @@ def groups_of(array: xr.DataArray, by: Any) -> Groups:
         return Groups(array[by].dims, members, pd.Index(labels, name=by))
     named: dict[Any, list[Any]] = {}
     for key, value in by.items():
-        if isinstance(value, tuple) or pd.api.types.is_list_like(value):
+        if pd.api.types.is_list_like(value):
             named[key] = list(value)
-        else:
+        elif not pd.isna(value):
             named.setdefault(value, []).append(key)
     if not named or not places:
         raise ValueError("Summing by a mapping needs at least one group, and a forecast that has sites.")

@@ -27,6 +27,7 @@ styled = mpl.rc_context(
         "axes.spines.right": False,
         "axes.titlelocation": "left",
         "axes.titlesize": 11,
+        "figure.titlesize": 11.5,
         "legend.frameon": False,
         "grid.alpha": 0.3,
     }
@@ -90,8 +91,10 @@ def fan(axes: Axes, quantiles: xr.DataArray, observed: xr.DataArray | None) -> N
             axes.vlines(steps, bottom, top, color=BLUE, alpha=alpha, linewidth=9, label=label)
     axes.plot(steps, median, color=BLUE, marker=".", markersize=4, label="median forecast")
     if np.isnan(median).all():
-        axes.text(0.5, 0.5, "no forecast: no history", ha="center", transform=axes.transAxes)
-    locator = dates.AutoDateLocator(tz=times.tz, minticks=3, maxticks=8)
+        axes.text(0.5, 0.7, "No forecast: too little history", ha="center", transform=axes.transAxes)
+        axes.set_axis_off()
+        return
+    locator = dates.AutoDateLocator(tz=times.tz, minticks=4, maxticks=8)
     formats = ["%Y", "%b", "%a %d", "%H:%M", "%H:%M", "%M:%S"]
     zero_formats = ["", "%Y", "%d %b", "%a\n%d %b", "%H:%M", "%H:%M"]
     axes.xaxis.set_major_locator(locator)
@@ -128,7 +131,7 @@ def fan_charts(
             None if history is None else history.isel(at).isel(time=slice(-max(48, 2 * len(times)), None))
         )
         fan(panel, quantiles.isel(at), recent)
-        if limits is not None:
+        if limits is not None and panel.axison:
             limit = limits.isel(at).to_numpy()
             style: dict[str, Any] = {"color": RED, "linestyle": "--", "linewidth": 1.2, "label": limits.name}
             if (limit == limit[0]).all():
@@ -137,7 +140,7 @@ def fan_charts(
                 panel.plot(dates.date2num(times.to_pydatetime()), limit, **style)
         panel.set_title(series_label(quantiles.isel(at), dims))
     shown = f": the {len(chosen)} busiest of {level.size:,} series" * (len(chosen) < level.size)
-    figure.suptitle(f"Forecast for {span_label(times)}{shown}{_provenance(quantiles)}")
+    figure.suptitle(f"Forecast for {span_label(times)}{shown}{_provenance(quantiles)}", wrap=True)
     shared_legend(figure)
     return figure
 
@@ -173,6 +176,7 @@ def _bars(axes: Axes, values: xr.DataArray, colours: dict[str, Any]) -> Any:
     )
     names = [f"{name}{' (no value)' * bool(np.isnan(value))}" for name, value in ranked.items()]
     axes.set_yticks(range(len(ranked)), names, fontsize=8)
+    axes.set_ylim(-0.6, len(ranked) - 0.4)
     axes.set_ylabel(
         str(values.dims[0]) + f" (the top {len(ranked)} of {values.size:,})" * (len(ranked) < values.size)
     )
@@ -207,5 +211,5 @@ def maps(values: xr.DataArray, title: str, *, chance: bool = False, label: str |
         )
         if len(layers) > 1:
             panel.set_title(str(values.get_index("variable")[at]))
-    figure.suptitle(title + _provenance(values))
+    figure.suptitle(title + _provenance(values), wrap=True)
     return figure

@@ -1,6 +1,8 @@
 """`tfstvae forecast`: forecast the steps after a file's last row."""
 
 import argparse
+import sys
+import warnings
 
 from tfstvae.cli import inputs, options
 
@@ -44,8 +46,11 @@ def run(args: argparse.Namespace) -> None:
     horizon = steps_in("horizon", args.horizon, model.fitted_schema())
     data, covariates = inputs.read_data(args), inputs.read_covariates(args)
     forecast = model.forecast(data, horizon, args.samples, args.seed, covariates=covariates)
-    for over in args.sum:
-        forecast = forecast.sum(over)
+    with warnings.catch_warnings(record=True) as notes:
+        for over in args.sum:
+            forecast = forecast.sum(over)
+    for note in notes:
+        print(note.message, file=sys.stderr)
     threshold = args.threshold
     if threshold is None and "capacity" in forecast.samples.coords:
         threshold = "capacity"
