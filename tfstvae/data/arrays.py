@@ -45,7 +45,9 @@ def from_numpy(array: np.ndarray, dims: Sequence[str] | None, *, by_site: bool) 
             )
         dims = ("time", *(SITE_DIMS if by_site or array.ndim < 3 else GRID_DIMS))[: array.ndim]
     if len(dims) != array.ndim or not array.ndim or len(set(dims) & set(_AXES)) < len(dims):
-        raise ValueError(f"An array of shape {array.shape} needs dims=, one for each axis, from {listed(_AXES)}.")
+        raise ValueError(
+            f"An array of shape {array.shape} needs dims=, one for each axis, from {listed(_AXES)}."
+        )
     return xr.DataArray(array, dims=tuple(dims))
 
 
@@ -77,7 +79,9 @@ def _crowd_flows(path: Path) -> xr.DataArray | None:
         check_size(file["data"].size + file["date"].size, "The file")
         flows, dates = file["data"][()], pd.Index([label(date) for date in file["date"][()].ravel()])
     if flows.ndim != 4 or not 0 < len(dates) == len(flows):
-        raise ValueError(f"Expected (time, flow, row, column) for {len(dates)} dates, got shape {flows.shape}.")
+        raise ValueError(
+            f"Expected (time, flow, row, column) for {len(dates)} dates, got shape {flows.shape}."
+        )
     days = pd.to_datetime(dates.str[:8], format="%Y%m%d", errors="coerce")
     if (wrong := days.isna() | ~dates.str.fullmatch(r"\d{9,11}")).any():
         raise ValueError(f"Row {wrong.argmax() + 1}: {dates[wrong.argmax()]!r} is not YYYYMMDD and a slot.")
@@ -87,7 +91,9 @@ def _crowd_flows(path: Path) -> xr.DataArray | None:
     fitting = [int(stated[1])] if stated else [60, 30, 15, 10, 5]
     minutes = next((length for length in fitting if length * slots.max() < 1440), None)
     if minutes is None or (not stated and days.nunique() > 2 and 2 * minutes * slots.max() < 1.5 * 1440):
-        raise ValueError(f"Row {slots.argmax() + 1}: the slot of {dates[slots.argmax()]!r} does not fit a day.")
+        raise ValueError(
+            f"Row {slots.argmax() + 1}: the slot of {dates[slots.argmax()]!r} does not fit a day."
+        )
     coords = {"time": days + pd.to_timedelta(slots * minutes, "m")}
     if flows.shape[1] == 2:
         coords["variable"] = ["new", "end"] if "newend" in path.name.lower() else ["in", "out"]
@@ -112,10 +118,14 @@ def from_dataset(dataset: xr.Dataset, values: Sequence[str]) -> xr.DataArray:
     dataset = dataset.set_coords([name for name in static if name not in chosen])
     data = dataset[chosen[0]] if len(chosen) == 1 else dataset[chosen].to_dataarray()
     # The CF conventions keep time in UTC.
-    return data.load().assign_attrs(utc=True) if "CF" in str(dataset.attrs.get("Conventions")) else data.load()
+    return (
+        data.load().assign_attrs(utc=True) if "CF" in str(dataset.attrs.get("Conventions")) else data.load()
+    )
 
 
-def open_array(path: Path, values: Sequence[str], dims: Sequence[str] | None, *, by_site: bool) -> xr.DataArray:
+def open_array(
+    path: Path, values: Sequence[str], dims: Sequence[str] | None, *, by_site: bool
+) -> xr.DataArray:
     suffix = path.suffix.lower()
     if suffix == ".npy":
         with path.open("rb") as file:
@@ -147,7 +157,9 @@ def _with_usual_axes(data: xr.DataArray) -> xr.DataArray:
     if set(axes.values()) - {"variable"} not in ({"time"}, {"time", "site"}, {"time", "y", "x"}) or (
         len(set(axes.values())) < len(axes)
     ):
-        raise ValueError(f"Cannot tell time, site or y and x, and variable among the axes {listed(data.dims)}.")
+        raise ValueError(
+            f"Cannot tell time, site or y and x, and variable among the axes {listed(data.dims)}."
+        )
     data = data.drop_vars([name for name, coord in data.coords.items() if not coord.ndim])
     data = data.rename({dim: axis for dim, axis in axes.items() if dim != axis})
     if "variable" not in data.dims:

@@ -10,8 +10,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfstvae.data.export import unescape
-
 Kind = Literal["blank", "number", "date", "text"]
 
 MISSING = frozenset(
@@ -47,7 +45,7 @@ class CellError(ValueError):
 def label(cell: Any) -> str:
     """A cell as an id or a name: without stray spaces, and the same however its accents were stored."""
     if isinstance(cell, str):
-        return unicodedata.normalize("NFC", unescape(cell).replace("\xa0", " ").strip(" \t\r\n\0\ufeff"))
+        return unicodedata.normalize("NFC", cell.replace("\xa0", " ").strip(" \t\r\n\0\ufeff"))
     if isinstance(cell, bytes):
         return label(cell.decode())
     if pd.isna(cell) is True:
@@ -125,7 +123,12 @@ def parse_numbers(
         distinct = pc.replace_substring_regex(pc.utf8_normalize(distinct, "NFKC"), _QUOTE, "'")
         distinct = pc.replace_substring_regex(distinct, "^[" + _MINUS + r"](\d)", r"-\1")
     distinct = _without(pc.utf8_lower(pc.utf8_trim(distinct, " \t\r\n\0")), [*MISSING, *missing])
-    rewrites = [(r" ?%$", ""), (r"^\((.+)\)$", r"-\1"), (r"^(.+)-$", r"-\1"), (r"^[-+]?inf(inity)?$", "1e999")]
+    rewrites = [
+        (r" ?%$", ""),
+        (r"^\((.+)\)$", r"-\1"),
+        (r"^(.+)-$", r"-\1"),
+        (r"^[-+]?inf(inity)?$", "1e999"),
+    ]
     if flags or _matches(distinct, r"[^\d]$").any():
         for pattern, new in [*rewrites, *((f"^{word}$", bit) for word, bit in FLAGS.items() if flags)]:
             distinct = pc.replace_substring_regex(distinct, pattern, new)

@@ -7,12 +7,9 @@ import numpy as np
 import pandas as pd
 
 from tfstvae.data import names
-from tfstvae.data.cells import FLAGS, MISSING, kind, label
+from tfstvae.data.cells import FLAGS, kind, label
 from tfstvae.data.schema import listed
 from tfstvae.data.table import Table
-
-_CALENDAR = "|".join(names.CALENDAR.values())
-_POSITION = "|".join(names.POSITION.values())
 
 
 def _is_total(table: Table, row: int) -> bool:
@@ -68,29 +65,32 @@ def _is_row_number(table: Table, column: int) -> bool:
     if not all(cell.isdecimal() for cell in table.sample(column)):
         return False
     cells = table.labels(column)[1]
-    if table.names[column]:
-        return len(cells) == len(table) > 1
-    return column == 0 and len(cells) == len(table) and (any(table.names) or cells[0] in "01")
+    return len(cells) == len(table) > 1 and (column == 0 or table.names[column] != "")
+
+
+def _restates_time(table: Table, column: int) -> bool:
+    """Whether a column is a part of the stamp, such as its month. 'Min' may be a site or a measure."""
+    name = table.names[column]
+    if not names.is_named(name, "|".join([*names.CALENDAR.values(), names.TIME])):
+        return False
+    return (len(name) > 3 or name.lower() == "day") and _holds_labels(table, column)
 
 
 def other_columns(table: Table, used: Sequence[int], *, dated: bool) -> list[int]:
     """The columns that may hold sites or values: not dates, row numbers or nameless blanks."""
-    return [
-        column
-        for column in table.columns
-        if column not in used
-        and (table.names[column] or table.kinds(column) or not any(table.names))
-        and not table.mostly(column, "date")
-        and not (dated and names.is_named(table.names[column], f"{_CALENDAR}|{names.TIME}") and _is_calendar(table, column))
-        and not (any(table.names) and _is_row_number(table, column))
-        and not (not dated and column == 0 and names.is_named(table.names[0], f"{names.TIME}|step"))
-    ]
 
+    def is_free(column: int) -> bool:
+        if column in used or table.mostly(column, "date"):
+            return False
+        if not any(table.names):
+            return column != table.columns[-1] or bool(table.kinds(column))
+        if not (table.names[column] or table.kinds(column)) or _is_row_number(table, column):
+            return False
+        if dated:
+            return not _restates_time(table, column)
+        return column > 0 or not names.is_named(table.names[0], f"{names.TIME}|step")
 
-def _is_calendar(table: Table, column: int) -> bool:
-    """Whether a column with a name such as 'Month' is not, after all, a site or a measure by that name."""
-    name = names.plain(table.names[column])
-    return len(name) > 3 and all(cell.isdecimal() or kind(cell) != "number" for cell in table.sample(column))
+    return list(filter(is_free, table.columns))
 
 
 def _holds_labels(table: Table, column: int) -> bool:
@@ -98,73 +98,108 @@ def _holds_labels(table: Table, column: int) -> bool:
     return not table.mostly(column, "number") or all(re.fullmatch(r"\d+(\.0)?", cell) for cell in cells)
 
 
-def find_site(table: Table, free: Sequence[int], when: np.ndarray, stamps: int, *, events: bool) -> list[int]:
-    """The column of a long table's site ids, or its two of positions; none for a wide table.
+def _positions(table: Table, among: Sequence[int]) -> list[int]:
+    """The columns of a pair of coordinates. A lone `y` is a measurement."""
+    for pair in (("latitude", "longitude"), ("x", "y")):
+        found = [table.named(names.POSITION[name], among) for name in pair]
+        if all(found):
+            return [column for columns in found for column in columns]
+    return []
 
-    `when` gives each row's position among the `stamps` distinct stamps. With `events`, rows may be irregular.
-    """
-    repeats = stamps < 0.75 * len(table)
-    free = [column for column in free if not table.named(f"{names.VARIABLE}|{names.REMARK}", [column])]
-    numeric = [column for column in free if table.mostly(column, "number")]
 
-    def distinct(column: int) -> int:
-        return len(table.labels(column)[1])
+def _distinct(table: Table, column: int) -> int:
+    return len(table.labels(column)[1])
 
+
+def _site_by_name(table: Table, free: list[int], *, repeats: bool, events: bool) -> list[int]:
     def plausible(column: int) -> bool:
         """A wide table can have a site that is called 'Station' or 'Place'."""
-        if repeats or (table.kinds(column) and column not in numeric) or table.named(names.KEY, [column]):
+        if not table.kinds(column):
+            return repeats and _distinct(table, column) > 1
+        if repeats or not table.mostly(column, "number") or table.named(names.KEY, [column]):
             return True
-        return bool(table.kinds(column)) and _holds_labels(table, column) and len(numeric) > 1 and (
-            distinct(column) == 1 or (events and 2 * distinct(column) < len(table))
-        )
+        few = _distinct(table, column) <= (len(table) / 2 if events else 1)
+        return few and _holds_labels(table, column) and len(free) > 1
+
+    named = list(filter(plausible, table.named(f"{names.SITE}|id", free)))
+    named.sort(key=lambda column: not table.named(names.KEY, [column]))
+    # The finest of site and cell is meant; of an id and a name it is the id, even if a few names changed.
+    most = max((_distinct(table, column) for column in named), default=0)
+    return [column for column in named if _distinct(table, column) >= 0.9 * most][:1]
+
+
+def _site_by_contents(table: Table, free: list[int], when: np.ndarray, stamps: int) -> list[int]:
+    """The column that tells the rows of one stamp apart."""
+    positions = _positions(table, free)
+    labelled = [c for c in free if c not in positions and table.kinds(c) and _holds_labels(table, c)]
+    text = [column for column in labelled if not table.mostly(column, "number")]
 
     def tells_apart(column: int) -> bool:
         codes, ids = table.labels(column)
-        if column in numeric and len(ids) * stamps > 3 * len(table):
+        pairs = len(pd.unique(when * len(ids) + codes))
+        if column not in text and (len(ids) * stamps > 2 * len(table) or pairs < 0.99 * len(table)):
             return False
-        return len(ids) < len(table) and len(pd.unique(when * len(ids) + codes)) > 1.3 * stamps
+        return len(ids) < len(table) and pairs > 1.3 * stamps and len(free) > 1
 
-    named = [column for column in table.named(f"{names.SITE}|id", free) if plausible(column)]
-    named.sort(key=lambda column: not table.named(names.KEY, [column]))
-    named = [column for column in named if table.kinds(column)]
-    if named and (not repeats or max(map(distinct, named)) > 1):
-        best = max(named, key=distinct)
-        # Of an id and a name, the id is the site even if a few names have changed.
-        return [named[0] if distinct(named[0]) >= 0.8 * distinct(best) else best]
-    positions = table.named(_POSITION, numeric)
-    if repeats:
-        labelled = [c for c in free if c not in positions and table.kinds(c) and _holds_labels(table, c)]
-        text = [column for column in labelled if column not in numeric]
-        for candidates in (text, table.named(names.KEY, labelled), labelled[:3]):
-            if (found := list(filter(tells_apart, candidates))) and set(numeric) - {found[0]}:
-                return [max(found, key=distinct) if candidates is text else found[0]]
-        if len(positions) == 2 and not named:
-            return positions
-    text = [column for column in free if table.kinds(column) and column not in numeric]
-    if events and not named and (text := [column for column in text if distinct(column) > 1]):
-        raise ValueError(
-            f"Column {table.names[text[0]]!r} may hold site ids: pass it as site=, or the sites' columns as values=."
-        )
-    return named[:1] or [c for c in table.named(names.AREA, free) if c not in numeric and distinct(c) == 1 and table.kinds(c)][:1]
+    if found := list(filter(tells_apart, text)):
+        return [max(found, key=lambda column: _distinct(table, column))]
+    for column in filter(tells_apart, table.named(names.KEY, labelled)):
+        return [column]
+    if len(positions) == 2:
+        return positions
+    for column in filter(tells_apart, labelled[:3]):
+        ids = table.labels(column)[1].astype(float)
+        if len(ids) in (24, 48, 96) and ids.min() < 2 and ids.max() <= len(ids):
+            raise ValueError(
+                f"Column {table.names[column]!r} may hold hours or site ids: "
+                "pass it in time= after the date, or as site=."
+            )
+        return [column]
+    return []
+
+
+def find_site(table: Table, free: Sequence[int], when: np.ndarray, stamps: int, *, events: bool) -> list[int]:
+    """The column of a long table's site ids, or its two of positions; none for a wide table.
+
+    `when` gives each row's position among the `stamps` distinct stamps. With `events`, stamps need not
+    repeat from site to site.
+    """
+    repeats = stamps < 0.75 * len(table)
+    free = [column for column in free if not table.named(f"{names.VARIABLE}|{names.REMARK}", [column])]
+    named = _site_by_name(table, free, repeats=repeats, events=events)
+    if named and not (repeats and _distinct(table, named[0]) == 1):
+        return named
+    if found := (_site_by_contents(table, free, when, stamps) if repeats else []) or named:
+        return found
+    for column in free if events else ():
+        if table.mostly(column, "text") and _distinct(table, column) > 1:
+            raise ValueError(
+                f"Column {table.names[column]!r} may hold site ids: pass it as site=, "
+                "or the sites' columns as values=."
+            )
+    return []
 
 
 def find_values(table: Table, free: Sequence[int], *, long: bool, flags: bool) -> list[int]:
     """The columns of measurements. One stray word does not make a column text, so it is refused later."""
+    positions = _positions(table, free) if long else []
 
     def holds_values(column: int) -> bool:
         kinds = table.kinds(column)
         if flags and kinds and all(cell.lower() in FLAGS for cell in table.sample(column)):
             return True
-        if table.named(names.REMARK, [column]) and not table.mostly(column, "number"):
+        if column in positions or (
+            table.named(names.REMARK, [column]) and not table.mostly(column, "number")
+        ):
             return False
         if long:
-            other = f"{names.SITE}|{names.KEY}|{names.AREA}|{_POSITION}"
-            labels = table.named(other, [column]) and (_holds_labels(table, column) or table.named(_POSITION, [column]))
-            return not labels and (table.mostly(column, "number") or not kinds)
+            codes = table.named(f"{names.SITE}|{names.KEY}|{names.AREA}", [column])
+            return not (codes and _holds_labels(table, column)) and (
+                table.mostly(column, "number") or not kinds
+            )
         if "number" in kinds or not kinds:
             return True
-        cells = table.labels(column)[1]
-        return any(kind(cell) == "number" for cell in cells[~cells.str.lower().isin(MISSING)][:1000])
+        return any(kind(cell) == "number" for cell in table.labels(column)[1][:1000])
 
     return list(filter(holds_values, free))
 

@@ -49,7 +49,9 @@ def _mnist(path: Path) -> xr.DataArray:
     with np.load(path, allow_pickle=False) as file:
         splits = {name: file[f"{name}_data"].reshape(-1, 28, 28) for name in ("train", "valid", "test")}
     split = np.repeat(list(splits), [len(images) for images in splits.values()])
-    return xr.DataArray(np.concatenate(list(splits.values())), {"split": ("image", split)}, ("image", "y", "x"))
+    return xr.DataArray(
+        np.concatenate(list(splits.values())), {"split": ("image", split)}, ("image", "y", "x")
+    )
 
 
 _UNCLEAR = "Unclear: the authors ask for a citation and state no terms."

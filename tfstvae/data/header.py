@@ -86,11 +86,10 @@ def find_header(rows: Rows, *, dated: bool) -> tuple[int | None, int]:
     `dated` says that the table should have a time column.
     """
     columns = column_kinds(rows)
-    named = next((at for at, row in enumerate(rows) if _usual_names(row) > 1 and not _is_data(row, columns)), 0)
-    starts = [at for at, row in enumerate(rows) if _is_data(row, columns)]
-    # Export details above the header can look like data, but are narrower or few.
-    start = next((at for at in starts if at > named), None) if sum(at < named for at in starts) < 4 else None
-    start = min(starts, default=None) if start is None or (starts[0] == 0 == named) else start
+    data = [at for at, row in enumerate(rows) if _is_data(row, columns)]
+    named = next((at for at, row in enumerate(rows) if at not in data and _usual_names(row) > 1), 0)
+    # A few export details above a header with the usual names can look like data.
+    start = next((at for at in data[:4] if at >= named), min(data, default=None))
     if start is None:
         header = max(range(len(rows)), key=lambda at: _header_score(rows[at]))
         return header, header + 1
@@ -99,7 +98,9 @@ def find_header(rows: Rows, *, dated: bool) -> tuple[int | None, int]:
         return any(k == "date" and any(map(str.isdigit, c[:4])) for k, c in zip(columns, row, strict=False))
 
     width = sum(map(bool, rows[start]))
-    above = [at for at in range(start) if 2 * sum(map(bool, rows[at])) >= width and not holds_a_stamp(rows[at])]
+    above = [
+        at for at in range(start) if 2 * sum(map(bool, rows[at])) >= width and not holds_a_stamp(rows[at])
+    ]
     if not above:
         if "date" not in columns and not dated and _numbers_are_names(rows, start):
             return start, start + 1
@@ -107,7 +108,9 @@ def find_header(rows: Rows, *, dated: bool) -> tuple[int | None, int]:
     header = max(reversed(above), key=lambda at: _header_score(rows[at]))
 
     def is_units(row: list[str]) -> bool:
-        found = {kind(cell) for wanted, cell in zip(columns, row, strict=False) if wanted in ("number", "date")}
+        found = {
+            kind(cell) for wanted, cell in zip(columns, row, strict=False) if wanted in ("number", "date")
+        }
         return "text" in found and found <= {"text", "blank"} and not holds_a_stamp(row)
 
     first = header + 1

@@ -26,7 +26,8 @@ CALENDAR = {
     "year": "year|yr|yyyy|jahr|annee|ano|yil",
     "month": "month|mo|mm|monat|mois|mes|ay",
     "day": "day|dd|mdate|day of month|tag|jour|dia|gun",
-    "hour": "(?:start |local )?(?:hour|hr|hh|stunde|heure|hora|ora|saat|uur)(?: of day| ending| beginning)?",
+    "hour": "(?:start |local )?(?:hour|hr|hh|stunde|heure|hora|ora|saat|uur)"
+    "(?: ?(?:of ?)?(?:the )?day| ending| beginning| local| utc)?",
     "minute": "minute|min",
     "other": "week|week ?day|day ?of ?week|dow|day of year|quarter|utc offset|offset|time ?zone|tz",
 }

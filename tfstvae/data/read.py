@@ -43,7 +43,7 @@ def _as_array(source: Source, values: list[str], dims: Names, by_site: bool) -> 
     if isinstance(source, xr.Dataset):
         return arrays.from_dataset(source, values)
     if isinstance(source, np.ndarray):
-        return arrays.from_numpy(np.ma.filled(source * 1.0, np.nan), axes, by_site=by_site)
+        return arrays.from_numpy(source, axes, by_site=by_site)
     if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in arrays.SUFFIXES:
         return arrays.open_array(Path(source).expanduser(), values, axes, by_site=by_site)
     return None
@@ -106,7 +106,9 @@ def read(
         if array is not None:
             data = arrays.arrange_array(array, timeline, _several(missing), notes)
         else:
-            table = open_table(source, dated=start is None, encoding=encoding, sheet=sheet, header_row=header_row)
+            table = open_table(
+                source, dated=start is None, encoding=encoding, sheet=sheet, header_row=header_row
+            )
             columns = _several(time), _several(site), _several(values)
             reader = TableReader(timeline, *columns, dayfirst, decimal, _several(missing), as_covariates)
             data = reader.read(table, notes)

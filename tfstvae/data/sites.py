@@ -38,7 +38,9 @@ def site_coordinates(table: Table, columns: list[int], decimal: str | None = Non
     coordinates = {}
     for name, column in found.items():
         cells = table.sample(column)
-        code = names.is_named(name, f"{names.KEY}|{names.AREA}") or any(c[:1] == "0" and c.isdecimal() and c != "0" for c in cells)
+        code = names.is_named(name, f"{names.KEY}|{names.AREA}") or any(
+            c[:1] == "0" and c.isdecimal() and c != "0" for c in cells
+        )
         measure = name in names.POSITION or names.is_named(name, f"(?:.+ )?(?:{names.ATTRIBUTE})(?: .+)?")
         codes, labels = table.labels(column)
         if measure or (not code and all(kind(cell) in ("number", "blank") for cell in labels)):
@@ -59,10 +61,10 @@ def _id_column(table: Table, ids: pd.Index) -> int:
     if not free:
         raise ValueError(f"The sites file has no column of ids, only {listed(table.names)}.")
 
-    def merit(column: int) -> tuple[bool, int, bool]:
+    def merit(column: int) -> tuple[bool, int, bool, bool]:
         held = int(ids.isin(table.labels(column)[1]).sum())
         named = bool(table.named(f"{names.SITE}|id", [column]))
-        return named and held > 0, held, named
+        return named and held > 0, held, bool(table.named(names.SITE, [column])), named
 
     usual = table.named(f"{names.SITE}|{names.KEY}", free)
     # A column of row numbers can hold ids such as 1, 2, 3 by chance.

@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -14,6 +15,7 @@ import pyarrow as pa
 from pandas.io.common import get_handle
 
 from tfstvae.data.cells import label
+from tfstvae.data.export import unescape
 from tfstvae.data.header import Rows, column_kinds, find_header, find_separator, split
 from tfstvae.data.schema import listed
 from tfstvae.data.table import MAX_CELLS, Table, check_size
@@ -57,31 +59,38 @@ def _layout(rows: Rows, header_row: int | None, dated: bool) -> tuple[list[str] 
     return None if header is None else rows[header], first
 
 
-def _table(frame: pd.DataFrame, names: list[str] | None, usual_decimal: str | None = None) -> Table:
+def _table(frame: pd.DataFrame, names: list[str] | None) -> Table:
     if frame.empty:
         raise ValueError("The table has no rows of data.")
     check_size(frame.size, "The table")
-    return Table(frame, [*(names or ()), *[""] * frame.shape[1]][: frame.shape[1]], usual_decimal)
+    return Table(frame, [*(names or ()), *[""] * frame.shape[1]][: frame.shape[1]])
 
 
-def _text(path: Path, encoding: str | None, header_row: int | None, dated: bool) -> Table:
-    lines: list[str] = []
+def _head(path: Path, encoding: str | None) -> list[str]:
     try:
         handle = get_handle(path, "r", encoding=encoding or "utf-8", compression="infer")
     except LookupError:
         raise ValueError(f"Unknown encoding {encoding!r}.") from None
+    lines: list[str] = []
     with handle:
         while len(lines) < HEAD_ROWS and (line := handle.handle.readline(MAX_LINE)):
             if len(line) == MAX_LINE:
                 raise ValueError(f"Row {len(lines) + 1} is longer than the limit of {MAX_LINE:,} characters.")
             lines.append(line.removeprefix("\ufeff"))
+    return lines
+
+
+def _text(path: Path, encoding: str | None, header_row: int | None, dated: bool) -> Table:
+    lines = _head(path, encoding)
     stated = re.fullmatch(r'"?sep=(.)"?\s*', lines[0]) if lines else None
     separator = stated[1] if stated else find_separator(lines)
     rows = [[label(cell) for cell in row] for row in split(lines, separator)]
-    if stated:
-        rows[0] = []
-    names, first = _layout(rows, header_row, dated)
-    width = max(map(len, [names or [], *rows[first:]]))
+    names, first = _layout([[], *rows[1:]] if stated else rows, header_row, dated)
+    width = max(map(len, rows))
+    # Counting rows slows the parser, so it is left out where the file is too small to pass the limit.
+    small = path.suffix == ".csv" and path.stat().st_size < 2 * MAX_CELLS
+    # Without stamps, a row of bare separators is a step with no values, and a blank line is nothing.
+    skip_blank_lines = not dated and max(map(len, rows[first:]), default=0) > 1
     try:
         frame = pd.read_csv(
             path,
@@ -89,19 +98,20 @@ def _text(path: Path, encoding: str | None, header_row: int | None, dated: bool)
             encoding=encoding,
             header=None,
             names=range(width),
-            skiprows=first,
             dtype=pd.ArrowDtype(pa.string()),
             na_filter=False,
             skipinitialspace=True,
-            # Without stamps, a row of bare separators is a step with no values, and a blank line is nothing.
-            skip_blank_lines=not dated and width > 1,
-            # Only a file that could pass the limit has its rows counted, as counting slows the parser.
-            nrows=None if path.suffix == ".csv" and path.stat().st_size < MAX_CELLS else MAX_CELLS // width + 1,
+            skip_blank_lines=skip_blank_lines,
+            nrows=None if small else MAX_CELLS // width + HEAD_ROWS + 1,
         )
     except pd.errors.ParserError as error:
         raise ValueError(f"The rows do not form a table. {str(error).split('error: ')[-1].strip()}") from None
-    frame.index += first + 1
-    return _table(frame, names, "." if separator == "," else None)
+    # `skiprows` would lose a row of data after a blank line that ends in a lone carriage return.
+    above = sum(len(row) > 1 or any(row) or not skip_blank_lines for row in rows[:first])
+    frame = frame.iloc[above:]
+    frame.index = pd.RangeIndex(first + 1, first + 1 + len(frame))
+    table = _table(frame, names and list(map(unescape, names)))
+    return replace(table, usual_decimal="." if separator == "," else None, escaped=True)
 
 
 def _workbook(path: Path, sheet: str | None, header_row: int | None, dated: bool) -> Table:
@@ -112,7 +122,10 @@ def _workbook(path: Path, sheet: str | None, header_row: int | None, dated: bool
             if sheet is not None and sheet not in book.sheet_names:
                 raise ValueError(f"There is no sheet {sheet!r}, only {listed(book.sheet_names)}.")
             wanted = book.sheet_names if sheet is None else [sheet]
-            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False) for name in wanted}
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+                for name in wanted
+            }
     except CalamineError as error:
         raise ValueError(f"The workbook cannot be opened: {error}") from None
     heads = {name: [list(map(label, row)) for row in rows[:HEAD_ROWS]] for name, rows in sheets.items()}
@@ -138,13 +151,13 @@ def _dataframe(frame: pd.DataFrame) -> Table:
             raise ValueError("The columns have several levels: stack the level of the sites first.")
         frame = frame.droplevel(0, axis="columns")
     names = list(map(label, frame.columns))
-    index = frame.index.to_frame(index=False, allow_duplicates=True)
-    frame = frame.reset_index(drop=True) if (levels := frame.index.names) else frame
-    for at in reversed(range(len(levels))):
-        cells = index.iloc[:, at]
-        if label(levels[at]) not in names if levels[at] else cells.dtype.kind not in "iu" or len(levels) > 1:
-            frame.insert(0, f"level {at}", cells, allow_duplicates=True)
-            names.insert(0, label(levels[at]))
+    index, frame = frame.index, frame.set_axis(range(len(names)), axis="columns").reset_index(drop=True)
+    for at in reversed(range(index.nlevels)):
+        level = index.get_level_values(at)
+        row_numbers = level.name is None and level.dtype.kind in "iu" and index.nlevels == 1
+        if not row_numbers and label(level.name) not in filter(None, names):
+            frame.insert(0, -1 - at, level.array)
+            names.insert(0, label(level.name))
     frame.index += 1
     return _table(frame, names)
 

@@ -63,7 +63,9 @@ def _dates(text: pd.Index, dayfirst: bool | None) -> pd.DatetimeIndex:
     first = min(readings, key=lambda first: readings[first].isna().sum())
     dates, other = readings[first], readings.get(not first)
     if dates.hasnans:
-        hint = "" if plain.notna().any() else f" with the {'day' if first else 'month'} first, as the rest are"
+        hint = (
+            "" if plain.notna().any() else f" with the {'day' if first else 'month'} first, as the rest are"
+        )
         raise CellError(dates.isna().argmax(), f"is not a date{hint}")
     if other is not None and not other.hasnans and (differ := dates != other).any():
         raise CellError(
@@ -72,7 +74,9 @@ def _dates(text: pd.Index, dayfirst: bool | None) -> pd.DatetimeIndex:
         )
     short = _read_as(words, "%y %m %d")
     if dayfirst is None and not short.hasnans and short.max() - short.min() < dates.max() - dates.min():
-        raise CellError(0, "may start with the year: write four-digit years, or pass dayfirst= if it does not")
+        raise CellError(
+            0, "may start with the year: write four-digit years, or pass dayfirst= if it does not"
+        )
     return dates
 
 
@@ -85,7 +89,9 @@ def parse_clocks(text: pd.Index) -> pd.TimedeltaIndex:
         rf"(?:(?P<half>[ap])\.? ?m\.?|uhr)?{_RANGE_END}$"
     )
     try:
-        parts = _parts(clocks.str.replace(r"^(\d\d?)$", r"\1:00", regex=True), pattern, "is not a time of day")
+        parts = _parts(
+            clocks.str.replace(r"^(\d\d?)$", r"\1:00", regex=True), pattern, "is not a time of day"
+        )
     except CellError as error:
         raise CellError((codes == error.position).argmax(), str(error)) from None
     hours, minutes, seconds = (("0" + parts[p]).str.replace(",", ".").to_numpy(float) for p in "hms")
@@ -99,12 +105,19 @@ def parse_clocks(text: pd.Index) -> pd.TimedeltaIndex:
 def _offsets(text: pd.Index) -> pd.TimedeltaIndex:
     codes, zones = text.factorize()
     parts = zones.str.extract(r"([-+])(\d\d?):?(\d\d)?$")
-    minutes = (60 * parts[1].astype(float) + parts[2].astype(float).fillna(0)) * np.where(parts[0] == "-", -1, 1)
+    minutes = (60 * parts[1].astype(float) + parts[2].astype(float).fillna(0)) * np.where(
+        parts[0] == "-", -1, 1
+    )
     minutes = minutes.fillna(pd.Series([60 * _ZONES.get(zone, np.nan) for zone in zones])).to_numpy()[codes]
     if (wrong := ~(np.abs(minutes) <= 15 * 60)).any():
         at = wrong.argmax()
         raise CellError(at, "has no known offset from UTC" + ("" if text[at] else ", as other stamps have"))
     return pd.to_timedelta(minutes.astype("int64"), "m")
+
+
+def _ends(parts: dict[str, pd.Index]) -> bool:
+    lengths = parse_clocks(parts["zone"].str[1:]) - parse_clocks(parts["clock"])
+    return (lengths % pd.Timedelta(days=1)).nunique() == 1
 
 
 def parse_text(text: pd.Index, dayfirst: bool | None = None) -> pd.DatetimeIndex:
@@ -116,7 +129,9 @@ def parse_text(text: pd.Index, dayfirst: bool | None = None) -> pd.DatetimeIndex
     tidy = text.str.normalize("NFKC").str.lower().str.replace(r"\s+", " ", regex=True)
     parts = _parts(tidy, _STAMP, "is not a date in a known spelling, such as 2024-01-31 13:00")
     stamps = _dates(parts["date"], dayfirst) + parse_clocks(parts["clock"].where(parts["clock"] != "", "0"))
-    if (parts["zone"] == "").all():
+    # In 13:00-14:00, what looks like an offset is the end of an interval, and differs from hour to hour.
+    zones = parts["zone"].unique()
+    if (zones == "").all() or (len(zones) > 3 and zones.str.fullmatch(r"-\d\d?:\d\d").all() and _ends(parts)):
         return stamps
     offsets = _offsets(parts["zone"])
     instants = (stamps - offsets).tz_localize("UTC")
@@ -129,7 +144,9 @@ def from_days(days: np.ndarray) -> pd.TimedeltaIndex:
     """A spreadsheet's fractions of a day. Five decimals miss a second, so near-whole minutes are whole."""
     seconds = days * 86_400
     minutes = 60 * np.rint(seconds / 60)
-    return pd.to_timedelta(np.rint(minutes if np.abs(seconds - minutes).max() < 5 else seconds).astype(int), "s")
+    return pd.to_timedelta(
+        np.rint(minutes if np.abs(seconds - minutes).max() < 5 else seconds).astype(int), "s"
+    )
 
 
 def parse_numeric(numbers: np.ndarray) -> tuple[pd.DatetimeIndex, bool]:

@@ -53,15 +53,15 @@ def _suspects(values: np.ndarray, series: pd.Index, times: pd.DatetimeIndex) -> 
         yield f"the last {empty:,} rows are empty"
     values, series, low, high = values[:, ever], series[ever], low[ever], high[ever]
 
-    def first(mask: np.ndarray) -> str:
-        row, column = np.unravel_index(mask.argmax(), mask.shape)
-        return f"{mask.sum():,}, the first {values[row, column]:g} at {times[row]}, {series[column]!r}"
+    def largest(mask: np.ndarray) -> str:
+        row, column = np.unravel_index(np.where(mask, np.abs(values), 0).argmax(), mask.shape)
+        return f"{mask.sum():,}, the largest {values[row, column]:g} at {times[row]}, {series[column]!r}"
 
     usual = np.nanquantile(np.abs(values), 0.95, axis=0, method="lower")
     if (spikes := (np.abs(values) > SPIKE * usual) & (usual > 0)).any():
-        yield f"spikes over {SPIKE} times the usual: {first(spikes)}"
+        yield f"spikes over {SPIKE} times the usual: {largest(spikes)}"
     if 0 < (negative := values < 0).sum() < 0.05 * seen.sum():
-        yield f"negative values among positive ones: {first(negative)}"
+        yield f"negative values among positive ones: {largest(negative)}"
     for code in {np.min(low), np.max(high)} & set(CODES):
         if (values == code).sum() > 1:
             yield f"{code:g} may be a code for no value: if so, pass missing={code:g}"
@@ -91,7 +91,9 @@ def describe(data: xr.DataArray) -> str:
         ("Zone", str(times.tz or "none")),
     ]
     if not missing.all():
-        lines.append(("Values", f"{np.nanmin(values):g} to {np.nanmax(values):g}, mean {np.nanmean(values):g}"))
+        lines.append(
+            ("Values", f"{np.nanmin(values):g} to {np.nanmax(values):g}, mean {np.nanmean(values):g}")
+        )
     length, row, column = _longest_run(missing)
     gaps = (
         f"{missing.sum():,} values ({missing.mean():.2%}) are missing; the longest gap is {length:,} steps "
@@ -122,9 +124,13 @@ def draw(data: xr.DataArray, path: PathLike) -> None:
     figure = Figure(figsize=(11, 7), layout="constrained")
     layout: Any = [["mean", "."], ["missing", "."], ["series", "scale"]]
     axes = figure.subplot_mosaic(layout, height_ratios=[2, 1, 6], width_ratios=[50, 1])
-    means = data.mean([dim for dim in data.dims if dim not in ("time", "variable")]).transpose("variable", "time")
+    means = data.mean([dim for dim in data.dims if dim not in ("time", "variable")]).transpose(
+        "variable", "time"
+    )
     curves = [axes["mean"].plot(wall, curve, linewidth=0.7)[0] for curve in means.to_numpy()[:8]]
-    legend = axes["mean"].legend(curves, map(str, means["variable"].to_numpy()[:8]), loc="upper left", ncols=8)
+    legend = axes["mean"].legend(
+        curves, map(str, means["variable"].to_numpy()[:8]), loc="upper left", ncols=8
+    )
     for text in legend.get_texts():
         text.set_parse_math(False)
     axes["mean"].set(ylabel="Mean of sites")
@@ -132,7 +138,9 @@ def draw(data: xr.DataArray, path: PathLike) -> None:
     axes["missing"].set(ylabel="Missing, %", ylim=(0, None))
 
     picture = _coarse(_coarse(values).T) if len(series) > DRAWN else _coarse(values).T
-    low, high = np.nanquantile(np.where(np.isnan(picture).all(1, keepdims=True), 0, picture), [0, 0.99], axis=1)
+    low, high = np.nanquantile(
+        np.where(np.isnan(picture).all(1, keepdims=True), 0, picture), [0, 0.99], axis=1
+    )
     image = axes["series"].imshow(
         (picture - low[:, None]) / np.where(high > low, high - low, 1)[:, None],
         cmap=mpl.colormaps["viridis"].with_extremes(bad="tab:red"),

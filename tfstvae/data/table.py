@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from tfstvae.data.cells import CellError, Kind, kind, label, parse_numbers
+from tfstvae.data.export import unescape
 from tfstvae.data.names import is_named, plain
 from tfstvae.data.schema import listed
 
@@ -29,6 +30,8 @@ class Table:
     names: list[str]
     usual_decimal: str | None = None
     """The decimal mark that the file's format suggests."""
+    escaped: bool = False
+    """Whether text may stand behind the apostrophe that `write_table` adds."""
     _labels: dict[int, tuple[np.ndarray, pd.Index]] = field(default_factory=dict, init=False)
     _kinds: dict[int, list[Kind]] = field(default_factory=dict, init=False)
 
@@ -73,7 +76,10 @@ class Table:
             elif cells.dtype.kind == "U" and cells.str.fullmatch(r"\w(?:[ -~]*[!-~])?").all():
                 text = cells.astype("str")  # Nothing to tidy, and there may be millions.
             else:
-                merged, text = pd.Index([label(cell) for cell in cells.tolist()], dtype="str").factorize()
+                tidy = map(label, cells.tolist())
+                merged, text = pd.Index(
+                    list(map(unescape, tidy) if self.escaped else tidy), "str"
+                ).factorize()
                 codes = merged[codes] if len(text) < len(cells) else codes
             self._labels[column] = codes, text
         return self._labels[column]

@@ -10,7 +10,14 @@ import xarray as xr
 
 from tfstvae.data import names
 from tfstvae.data.cells import kind
-from tfstvae.data.columns import find_site, find_values, joined_labels, other_columns, stamped_rows, value_names
+from tfstvae.data.columns import (
+    find_site,
+    find_values,
+    joined_labels,
+    other_columns,
+    stamped_rows,
+    value_names,
+)
 from tfstvae.data.records import Records
 from tfstvae.data.schema import listed
 from tfstvae.data.sites import site_coordinates
@@ -25,7 +32,10 @@ def _unpivoted(table: Table) -> Table:
         ("time", [c for c in table.columns if kind(table.names[c]) == "date"]),
         ("hour", [c for c in table.columns if CLOCK.fullmatch(table.names[c])]),
         ("hour", table.named(r"(?:h|hr|hour) ?(?:[01]?\d|2[0-4])", table.columns)),
-        ("hour", table.named(r"[01]?\d|2[0-4]", table.columns) * bool(table.named(names.SITE, table.columns))),
+        (
+            "hour",
+            table.named(r"[01]?\d|2[0-4]", table.columns) * bool(table.named(names.SITE, table.columns)),
+        ),
     ):
         if len(across) < (3 if name == "time" else 24) or 2 * len(across) < len(table.names):
             continue
@@ -35,7 +45,7 @@ def _unpivoted(table: Table) -> Table:
         frame["head"] = np.repeat(heads, len(table))
         frame["value"] = pd.concat([table[column] for column in across]).array
         frame = frame.sort_index(kind="stable")
-        return Table(frame, [*(table.names[c] for c in kept), name, "value"], table.usual_decimal)
+        return replace(table, frame=frame, names=[*(table.names[c] for c in kept), name, "value"])
     return table
 
 
@@ -73,12 +83,16 @@ class TableReader:
         table = table if self.values or self.time else _unpivoted(table)
         time = find_time(table, self.time, numeric=self.timeline.start is None)
         if time and self.timeline.start is not None:
-            raise ValueError(f"start= is for a file without stamps, and column {min(time.values()) + 1} has some.")
+            raise ValueError(
+                f"start= is for a file without stamps, and column {min(time.values()) + 1} has some."
+            )
         if time:
             table = stamped_rows(table, next(iter(time.values())), notes)
             stamps, when, utc = read_stamps(table, time, self.dayfirst, notes)
             records = Records(stamps, when, np.empty((len(table), 0)), table.frame.index, utc=utc)
             notes.append(f"time from {listed(table.names[c] or f'column {c + 1}' for c in time.values())}")
+        elif len(table) < 2 and self.timeline.start is None:
+            raise ValueError("The table has no rows of data.")
         else:
             records = self.timeline.counted(np.empty((len(table), 0)), self.dayfirst)
 
@@ -89,11 +103,15 @@ class TableReader:
             events = bool(self.timeline.resample) and not chosen
             site = find_site(table, free, records.when, len(records.stamps), events=events)
         if site and not time:
-            raise ValueError(f"A table with a site column ({table.names[site[0]]!r}) needs a time column too.")
+            raise ValueError(
+                f"A table with a site column ({table.names[site[0]]!r}) needs a time column too."
+            )
         free = [column for column in free if column not in site]
         columns = chosen or find_values(table, free, long=bool(site), flags=self.covariates)
         if site:
-            notes.insert(0, f"long table, with site ids from {listed(table.names[column] for column in site)}")
+            notes.insert(
+                0, f"long table, with site ids from {listed(table.names[column] for column in site)}"
+            )
             data, used = self._long(table, records, site, columns, free, notes)
         else:
             notes.insert(0, "wide table, with a column for each site")
@@ -102,7 +120,11 @@ class TableReader:
             used = columns
         used = [*time.values(), *site, *used]
         if unused := [c for c in sorted(set(table.columns) - set(used)) if table.names[c]]:
-            if self.covariates and not chosen and (words := [c for c in unused if c in free and not table.named(names.REMARK, [c])]):
+            if (
+                self.covariates
+                and not chosen
+                and (words := [c for c in unused if c in free and not table.named(names.REMARK, [c])])
+            ):
                 raise ValueError(
                     f"Covariates are numbers or yes and no, but column {table.names[words[0]]!r} holds other "
                     "text: turn it into columns of 0 and 1, or remove it."
@@ -114,11 +136,19 @@ class TableReader:
 
     def _numbers(self, table: Table, columns: Sequence[int]) -> np.ndarray:
         if not columns:
-            raise ValueError(f"Found no column of numbers among {listed(table.names, 12)}: name one in values=.")
+            raise ValueError(
+                f"Found no column of numbers among {listed(table.names, 12)}: name one in values=."
+            )
         return table.numbers(columns, decimal=self.decimal, missing=self.missing, flags=self.covariates)
 
     def _long(
-        self, table: Table, records: Records, site: list[int], columns: list[int], free: list[int], notes: list[str]
+        self,
+        table: Table,
+        records: Records,
+        site: list[int],
+        columns: list[int],
+        free: list[int],
+        notes: list[str],
     ) -> tuple[xr.DataArray, list[int]]:
         """The array of a long table, and the columns that went into it."""
         where, ids = joined_labels(table, site)
@@ -127,7 +157,12 @@ class TableReader:
         first = np.empty(len(ids), int)
         first[where[::-1]] = np.arange(len(table))[::-1]
         kinds = table.named(names.VARIABLE, [column for column in free if column not in columns])[:1]
-        described = [c for c in free if c not in kinds and (c not in columns or (not self.covariates and table.named(names.ATTRIBUTE, [c])))]
+        described = [
+            c
+            for c in free
+            if c not in kinds
+            and (c not in columns or (not self.covariates and table.named(names.ATTRIBUTE, [c])))
+        ]
         static = [c for c in described if _constant_by_site(table, c, where, first)]
         static += site * (len(table.named("|".join(names.POSITION.values()), site)) == 2)
         columns = [column for column in columns if column not in static] or columns
@@ -139,7 +174,9 @@ class TableReader:
             static, kinds = static + kinds, []
         if kinds:
             which, found = table.labels(kinds[0])
-            check_size(values.size * len(found), f"The table, with a variable for each {table.names[kinds[0]]!r},")
+            check_size(
+                values.size * len(found), f"The table, with a variable for each {table.names[kinds[0]]!r},"
+            )
             spread = np.full((len(values), len(found), len(columns)), np.nan)
             spread[np.arange(len(values)), which] = values
             values = spread.reshape(len(values), -1)

@@ -48,7 +48,9 @@ class Step:
         except (ValueError, OverflowError):
             seconds = 0
         if not (seconds >= 1 and seconds % 1 == 0):
-            raise ValueError(f"step must be whole seconds or more, such as '15min', '1h', '1D' or '1MS': {step!r}.")
+            raise ValueError(
+                f"step must be whole seconds or more, such as '15min', '1h', '1D' or '1MS': {step!r}."
+            )
         return cls(int(seconds) // 86_400, "D") if seconds % 86_400 == 0 else cls(int(seconds), "s")
 
     @classmethod
@@ -57,7 +59,9 @@ class Step:
         wall = stamps.tz_localize(None)
         unit = "s"
         if np.unique(wall.asi8 % DAY, return_counts=True)[1].max() > 0.9 * len(wall):
-            unit = "MS" if wall.is_month_start.mean() > 0.9 else "ME" if wall.is_month_end.mean() > 0.9 else "D"
+            unit = (
+                "MS" if wall.is_month_start.mean() > 0.9 else "ME" if wall.is_month_end.mean() > 0.9 else "D"
+            )
         gaps, counts = np.unique(np.diff(cls(1, unit).ticks(stamps)), return_counts=True)
         return cls(max(1, int(gaps[counts.argmax()])) if len(gaps) else 1, unit)
 
@@ -95,7 +99,9 @@ def _check_span(records: Records, stamps: pd.DatetimeIndex, step: Step, width: i
     at = int(np.argmax(stray if stray.any() else gaps))
     place = records.place_of(stamps[at if 2 * (at + 1) < len(stamps) else at + 1])
     if stray.any():
-        raise ValueError(f"{place} lies {gaps[at]:,.0f} days from the other rows: correct its date or remove it.")
+        raise ValueError(
+            f"{place} lies {gaps[at]:,.0f} days from the other rows: correct its date or remove it."
+        )
     raise ValueError(
         f"{steps.sum() + 1:,.0f} steps of {step} for {width:,} series are past the limit of {MAX_CELLS:,} cells, "
         f"or of 1,000 for each value in the file. {place} borders the longest gap. "
