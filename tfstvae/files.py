@@ -1,4 +1,4 @@
-"""Writes that an interruption cannot leave half done."""
+"""Where bundled files are, and writes that an interruption cannot leave half done."""
 
 import os
 import tempfile
@@ -7,6 +7,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
+
+
+def bundled(name: str) -> Path:
+    """A folder of data at the top of the repository, which the wheel carries inside the package."""
+    package = Path(__file__).parent
+    return package / "bundled" / name if (package / "bundled").is_dir() else package.parent / name
 
 
 @contextmanager

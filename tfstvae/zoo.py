@@ -2,10 +2,11 @@
 
 import inspect
 import pkgutil
+import tomllib
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tfstvae.files import PathLike
+from tfstvae.files import PathLike, bundled
 from tfstvae.models.storage import read_manifest
 
 
@@ -65,9 +66,25 @@ def create(name: str = DEFAULT, **settings: Any) -> Any:
     return model_class(name)(**settings)
 
 
+def _preset_folders() -> dict[str, Path]:
+    return {recipe.parent.name: recipe.parent for recipe in sorted(bundled("zoo").glob("*/recipe.toml"))}
+
+
+def presets() -> dict[str, str]:
+    """The trained presets' names, each with a line on what it forecasts."""
+    folders = _preset_folders()
+    return {
+        name: tomllib.loads((folders[name] / "recipe.toml").read_text("utf-8"))["summary"] for name in folders
+    }
+
+
 def load(source: PathLike) -> Any:
-    """A fitted model, from a saved file."""
-    path = Path(source)
+    """A fitted model, from a saved file or a preset's name."""
+    path, folders = Path(source), _preset_folders()
+    if not path.is_file():
+        if str(source) not in folders:
+            raise ValueError(f"{source} is neither a file nor a preset. The presets: {', '.join(folders)}.")
+        path = folders[str(source)] / "model.keras"
     saved = read_manifest(path)["class"]
     # Only classes of the zoo are imported: a file never chooses what code runs.
     for name, entry in MODELS.items():

@@ -1,0 +1,225 @@
+"""The default observation model: the outlook gives each value's distribution, and the recurrence joins them.
+
+A value becomes its *surprise* `e`, the Gaussian score of its level under the outlook. Given `z` and `H`:
+
+    e[t] = carry e[t-1] + sqrt(1 - carry^2) (loadings . z + rest (shift(H) + width(H) noise))
+
+with `|loadings|^2 + rest^2 = 1`. One draw of `z` so moves many sites at once, and `e` keeps unit variance.
+"""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from tfstvae.backend import Batch, Tensor, scan
+from tfstvae.layers import random
+from tfstvae.layers.anchors import RECENT, Seasons
+from tfstvae.layers.domain import Domain
+from tfstvae.layers.marginal import Marginal, level_of, score_of
+from tfstvae.layers.observation import Observation
+from tfstvae.layers.outlook import Expected, Outlook
+from tfstvae.layers.scaling import Units, filled
+
+FAR_SHARE, MIRRORED_SHARE, HIDDEN_LAG_SHARE = 0.12, 0.3, 0.1
+
+
+class AnchoredFrames(Observation):
+    def __init__(self, domain: Domain, context: int, latent: int, width: int, **kwargs: Any) -> None:
+        super().__init__(domain, context, latent, **kwargs)
+        self.seasons = Seasons(domain, context)
+        self.outlook = Outlook(domain, self.seasons, width)
+        self.history_needed, self.lead_in = self.seasons.history_needed, RECENT
+        small = keras.initializers.VarianceScaling(0.01)
+        self.dependence = keras.layers.Dense(1 + latent, kernel_initializer=small, dtype="float32")
+        self.correction = keras.layers.Dense(
+            2 * domain.site_map.variable_count, kernel_initializer=small, dtype="float32"
+        )
+        if latent:
+            spread = keras.initializers.RandomNormal(0, 0.1)
+            self.site_loadings = self.add_weight((domain.series, latent), spread, name="loadings_embedding")
+        # How much wider surprises, and their city-wide part, were on held-out rows than the network expects.
+        self.calibration = self.add_weight((2,), "ones", trainable=False, autocast=False, name="calibration")
+
+    def training_rows(
+        self, origins: np.ndarray, random: np.random.Generator | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Some training windows lie far ahead, and some read later days in place of earlier ones.
+
+        Reading later days gives the first days a history, and shows each change of level both ways.
+        """
+        count, skips, mirrored = len(origins), np.zeros_like(origins), np.zeros(len(origins), bool)
+        if random is not None:
+            kind = random.random(count)
+            mirrored = kind > 1 - MIRRORED_SHARE
+            blocks = (1 + self.seasons.furthest / self.context) ** random.random(count)
+            skips = np.minimum(
+                np.where(kind < FAR_SHARE, blocks.astype(int), 0), (origins - 1) // self.context
+            )
+            skips = np.maximum(skips, 0) * self.context
+        origins = origins - skips
+        rows = self.seasons.rows(origins, skips, np, np.where(mirrored, -1, 1)[:, None, None])
+        ahead = rows - origins[:, None, None]
+        visible = (ahead < 0) | (mirrored[:, None, None] & (ahead >= self.seasons.block))
+        if random is not None:
+            visible[:, 1:] &= random.random((count, rows.shape[1] - 1, 1)) > HIDDEN_LAG_SHARE
+        visible[:, 0] = True
+        return rows.reshape(count, -1), visible.reshape(count, -1)
+
+    def augment(self, values: np.ndarray, random: np.random.Generator) -> None:
+        """Hide the latest steps of a few series and windows, as a late or broken feed does."""
+        windows, _, series = values.shape
+        hidden = (random.random((windows, 1, series)) < 0.01) | (random.random((windows, 1, 1)) < 0.02)
+        lengths = (2 * RECENT) ** random.random((windows, 1, 1))
+        values[:, :RECENT][hidden & (np.arange(RECENT)[::-1, None] < lengths)] = np.nan
+
+    def _dependence(self, expected: Expected) -> tuple[Tensor, Tensor]:
+        """(window, step, series, 1) carries and (window, step, series, latent) loadings, before their bound."""
+        outputs = ops.transpose(self.dependence(ops.stop_gradient(expected.features)), (0, 2, 1, 3))
+        loadings = outputs[..., 1:]
+        if self.latent:
+            loadings = (
+                loadings + self.site_loadings + np.float32(0.3 * np.eye(self.latent)[0])
+            ) * self.calibration[1]
+        return 0.995 * ops.tanh(outputs[..., :1] + 0.5), loadings
+
+    def surprises(self, batch: Batch, seed: Tensor, training: bool) -> tuple[Expected, Batch]:
+        """The outlook, with (window, step, series) surprises, masks and losses. Only the loss trains it."""
+        scaling = self.domain.scaling
+        expected = self.outlook.expect(batch, random.fold(seed, 0) if training else None)
+        values, seen = filled(batch["values"][:, self.outlook.steps])
+        mask = seen * scaling.varies
+        marginal = Marginal(self.domain.output_kind, *expected[:4])
+        log_prob = marginal.log_prob(values)
+        pinball = marginal.pinball(values)
+        losses = -log_prob * seen if pinball is None else 2 * pinball * seen / scaling.typical_size
+        level = ops.stop_gradient(
+            marginal.level(values, random.uniform(ops.shape(values), random.fold(seed, 1)))
+        )
+        return expected, {
+            "surprise": score_of(level) * mask,
+            "mask": mask,
+            "log_prob": ops.stop_gradient(log_prob),
+            "outlook": ops.mean(losses, (1, 2)),
+        }
+
+    def calibrate(self, surprises: np.ndarray, mask: np.ndarray) -> None:
+        """Widen or narrow all intervals so that the central 90% would have held these held-out surprises."""
+        if mask.sum() >= 200:
+            widening = np.quantile(np.abs(surprises[mask > 0]), 0.9) / 1.645
+            self.calibration.assign([np.clip(widening**0.5, 0.9, 1.3), 1.0])
+
+    def read(self, batch: Batch, seed: Tensor, training: bool) -> Batch:
+        expected, scored = self.surprises(batch, seed, training)
+        mask, widening = scored["mask"], self.calibration[0]
+        # The outlook's own density, with its Gaussian score's taken out: the recurrence's takes its place.
+        outside = scored["log_prob"] + 0.5 * ops.square(scored["surprise"]) - ops.log(widening)
+        carry, loadings = self._dependence(expected)
+        to_grid = self.domain.site_map.to_grid
+        surprise, seen = to_grid(scored["surprise"][..., None] / widening), to_grid(mask[..., None])
+        before = [
+            ops.pad(maps[:, :-1], ((0, 0), (1, 0), (0, 0), (0, 0), (0, 0))) for maps in (surprise, seen)
+        ]
+        carry = to_grid(carry) * before[1]
+        innovation = (surprise - carry * before[0]) * ops.rsqrt(1 - ops.square(carry)) * seen
+        notes = {
+            "evidence": ops.cast(self._evidence(surprise, innovation, seen), self.compute_dtype),
+            "known": ops.cast(carry, self.compute_dtype),
+            "innovation": innovation,
+            "mask": seen,
+            "seen": ops.sum(mask, -1),
+            "outside": ops.sum(outside * mask, -1)
+            - 0.5 * ops.sum(ops.log(1 - ops.square(carry)) * seen, (2, 3, 4)),
+        }
+        notes |= self._loadings(loadings)
+        if self.latent:
+            # Factor analysis, one factor at a time, gives the posterior its starting point.
+            weights = self._by_variable(notes["loadings"]) * seen[..., None]
+            scaled = ops.stop_gradient(innovation / notes["rest"])[..., None]
+            precision = 1 + ops.sum(ops.square(weights), (2, 3, 4))
+            guess = ops.sum(weights * scaled, (2, 3, 4)) / precision
+            notes["guess"] = ops.concatenate([guess, -0.5 * ops.log(precision)], -1)
+        return notes | {"outlook": scored["outlook"]}
+
+    def _loadings(self, loadings: Tensor) -> Batch:
+        """Maps of the loadings, as multiples of `rest`, and of `rest`."""
+        to_grid = self.domain.site_map.to_grid
+        rest = ops.rsqrt(1 + to_grid(ops.sum(ops.square(loadings), -1, keepdims=True)))
+        return {"rest": rest} | ({"loadings": to_grid(loadings)} if self.latent else {})
+
+    def _by_variable(self, maps: Tensor) -> Tensor:
+        variables = self.domain.site_map.variable_count
+        return ops.reshape(maps, (*ops.shape(maps)[:-1], variables, maps.shape[-1] // variables))
+
+    @staticmethod
+    def _evidence(surprise: Tensor, innovation: Tensor, seen: Tensor) -> Tensor:
+        return ops.concatenate([0.5 * surprise, 2 * ops.tanh(innovation / 4), seen], -1)
+
+    def latent_maps(self, z: Tensor, notes: Batch) -> Tensor:
+        loadings = ops.reshape(notes["loadings"], (ops.shape(notes["loadings"])[0], -1, self.latent))
+        shared = (
+            ops.matmul(loadings, z[..., None])
+            if loadings.shape[0] != 1
+            else ops.matmul(z, ops.transpose(loadings[0]))
+        )
+        return ops.reshape(shared, (-1, *notes["rest"].shape[1:]))
+
+    def _noise(self, hidden: Tensor, maps: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and the log width of `innovation / rest`."""
+        shift, log_width = ops.split(0.7 * ops.tanh(self.correction(hidden)), 2, -1)
+        return (shift + ops.cast(maps, "float32") if self.latent else shift), log_width
+
+    def log_likelihood(self, notes: Batch, hidden: Tensor, maps: Tensor) -> Tensor:
+        mean, log_width = self._noise(hidden, maps)
+        noise = (notes["innovation"] / notes["rest"] - mean) * ops.exp(-log_width)
+        log_density = -0.5 * ops.square(noise) - log_width - ops.log(notes["rest"])
+        return notes["outside"] + ops.sum(log_density * notes["mask"], (2, 3, 4))
+
+    def expect(self, request: Batch, horizon: Tensor) -> Batch:
+        origin = request["origin"]
+
+        def block(_: Any, skip: Tensor) -> tuple[Any, list[Tensor]]:
+            rows = ops.reshape(self.seasons.rows(origin[None], skip[None]), (1, -1))
+            expected = self.outlook.expect(self.domain.cut(request, rows, rows < origin))
+            columns = [expected.loc, expected.scale, expected.units.centre, expected.units.spread]
+            columns = [ops.broadcast_to(column, ops.shape(expected.loc))[..., None] for column in columns]
+            return (), [ops.concatenate([*columns, expected.shape, *self._dependence(expected)], -1)[0]]
+
+        _, (table,) = scan(block, (), ops.arange(0, horizon, self.context, dtype="int32"))
+        table = ops.reshape(table, (-1, *table.shape[2:]))[:horizon]
+        size = 2 + self.domain.output_kind.size
+        carry = self.domain.site_map.to_grid(table[..., size : size + 1])
+        carry = ops.concatenate([ops.zeros_like(carry[:1]), carry[1:]])
+        notes = {"marginal": table[..., :size], "carry": carry, "known": ops.cast(carry, self.compute_dtype)}
+        return notes | self._loadings(table[..., size + 1 :])
+
+    def first_memory(self, paths: int) -> Batch:
+        return {
+            "surprise": ops.zeros((paths, *self.domain.site_map.grid, self.domain.site_map.variable_count))
+        }
+
+    def emit(
+        self, notes: Batch, hidden: Tensor, maps: Tensor, memory: Batch, seed: Tensor
+    ) -> tuple[Tensor, Tensor, Batch]:
+        site_map, scaling, carry = self.domain.site_map, self.domain.scaling, notes["carry"]
+        mean, log_width = self._noise(hidden, maps)
+        innovation = notes["rest"] * (
+            mean + ops.exp(log_width) * random.normal(mean.shape, random.fold(seed, 0))
+        )
+        surprise = carry * memory["surprise"] + ops.sqrt(1 - ops.square(carry)) * innovation
+
+        # A Latin hypercube: the paths keep their order at each series, and each takes a slice of its levels.
+        by_series = ops.transpose(site_map.to_series(surprise)[..., 0])
+        ranks = ops.cast(ops.transpose(ops.argsort(ops.argsort(by_series))), "float32")
+        level = (ranks + random.uniform(ranks.shape, random.fold(seed, 1))) / ranks.shape[0]
+        table = notes["marginal"][0]
+        loc, scale, centre, spread = ops.unstack(table[:, :4], axis=-1)
+        marginal = Marginal(
+            self.domain.output_kind, loc, scale, table[:, 4:], Units(centre, spread, scaling.root)
+        )
+        values = marginal.quantile(level_of(score_of(level) * self.calibration[0]))
+
+        seen = ops.broadcast_to(site_map.to_grid(scaling.varies[:, None]), mean.shape)
+        evidence = self._evidence(surprise * seen, innovation * seen, seen)
+        return values, ops.cast(evidence, self.compute_dtype), {"surprise": surprise}

@@ -1,0 +1,34 @@
+"""Stateless random numbers. A seed is an int32 pair, or one pair for each row of the result."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from keras import ops
+
+from tfstvae.backend import Tensor, stateless
+
+
+def fold(seed: Tensor, stream: int | Tensor) -> Tensor:
+    """Another seed for each `stream`. The generators need seeds that differ, not ones that look random."""
+    seed = ops.cast(seed, "int32")
+    first, second = seed[..., :1], seed[..., 1:]
+    return ops.concatenate([second * 1_664_525 + stream + 1, first * 22_695_477 + second], -1)
+
+
+def _by_row(kind: Literal["normal", "uniform"], shape: Sequence[int], seed: Tensor) -> Tensor:
+    seed = ops.cast(seed, "int32")
+    if len(seed.shape) == 1:
+        return stateless(kind, shape, seed)
+    return ops.stack([stateless(kind, shape[1:], row) for row in ops.unstack(seed)])
+
+
+def normal(shape: Sequence[int], seed: Tensor) -> Tensor:
+    return _by_row("normal", shape, seed)
+
+
+def uniform(shape: Sequence[int], seed: Tensor) -> Tensor:
+    return _by_row("uniform", shape, seed)
+
+
+def dropout(inputs: Tensor, rate: float, seed: Tensor) -> Tensor:
+    return inputs * (ops.cast(uniform(ops.shape(inputs), seed) >= rate, inputs.dtype) / (1 - rate))

@@ -1,0 +1,128 @@
+"""The course of one `fit`: learn while held-out rows improve, then cool down on all rows."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+
+from tfstvae.bounds import cyclical_weight
+from tfstvae.models.windows import Windows
+
+EVERY = 10
+"""Steps between changes of the learning rate, and between the snapshots that an epoch's average is made of."""
+WARMUP = 40
+COOLING_SHARE = 0.4
+
+
+class Schedule(keras.callbacks.Callback):
+    """Runs two stages within one Keras `fit`.
+
+    In the first the learning rate is steady and the latest rows are held out. Each epoch's average weights
+    are scored on them, as `held_out` in the logs. Unless the epochs were given, the stage ends when that
+    score stops improving, and goes back to the best weights. The second stage learns from all rows while
+    the rate falls to zero. Last, the calibration found on the held-out rows is applied.
+    """
+
+    def __init__(
+        self,
+        windows: Windows,
+        held_out: Windows | None,
+        *,
+        first_epoch: int,
+        epochs: int,
+        open_ended: bool,
+        kl_cycles: int,
+        steer_rate: bool,
+    ) -> None:
+        super().__init__()
+        self.windows, self.held_out = windows, held_out
+        self.first_epoch, self.open_ended, self.kl_cycles, self.steer_rate = (
+            first_epoch,
+            open_ended,
+            kl_cycles,
+            steer_rate,
+        )
+        self.end = float(epochs)
+        self.cooling_from = epochs - COOLING_SHARE * (epochs - first_epoch)
+        if held_out is not None:
+            self.cooling_from = round(self.cooling_from)
+        self.planned_cooling = self.cooling_from
+        self.best: tuple[float, int, list[np.ndarray]] = (np.inf, first_epoch, [])
+        self.calibrate: Callable[[], None] | None = None
+        self.rate: float | None = None
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        if self.steer_rate:
+            self.rate = float(self.model.optimizer.learning_rate.numpy())
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self.epoch = self.windows.epoch = epoch
+        self.snapshots: list[list[np.ndarray]] = []
+        self.checking = self.held_out is not None and epoch < self.cooling_from
+        if self.held_out is not None and self.held_out.table is self.windows.table:
+            self.windows.reach(self.held_out.start if self.checking else len(self.windows.table.values))
+        self.windows.kl_weight = self._kl_weight
+
+    def _kl_weight(self, index: int) -> float:
+        now = self.epoch + index / len(self.windows)
+        if now >= self.cooling_from:
+            return 1.0
+        return cyclical_weight(
+            (now - self.first_epoch) / (self.planned_cooling - self.first_epoch), self.kl_cycles
+        )
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        steps = len(self.windows)
+        if batch % EVERY:
+            return
+        if self.rate is not None:
+            now = self.epoch + batch / steps
+            warming = ((now - self.first_epoch) * steps + EVERY) / min(
+                WARMUP, (self.end - self.first_epoch) * steps / 4
+            )
+            cooling = (self.end - now) / (self.end - self.cooling_from)
+            self.model.optimizer.learning_rate = self.rate * min(1, warming, cooling)
+        if self.checking and batch > steps / 4:
+            self.snapshots = [*self.snapshots[-15:], self._weights()]
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if not np.isfinite(logs["loss"]):
+            raise ValueError(
+                f"Training stopped in epoch {self.epoch + 1}: the loss became {logs['loss']}. "
+                "Try a lower learning_rate or another likelihood, and look for extreme values in the data."
+            )
+
+    def _weights(self) -> list[np.ndarray]:
+        return [weight.numpy() for weight in self.model.trainable_weights]
+
+    def _assign(self, values: list[np.ndarray]) -> None:
+        for weight, value in zip(self.model.trainable_weights, values, strict=True):
+            weight.assign(value)
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self.model.check_weights()
+        if self.checking:
+            current = self._weights()
+            average = [np.mean(values, 0) for values in zip(current, *self.snapshots, strict=True)]
+            self._assign(average)
+            logs["held_out"], calibrate = self.model.examine(self.held_out)
+            if logs["held_out"] < self.best[0] or not self.open_ended:
+                self.best, self.calibrate = (logs["held_out"], epoch + 1, average), calibrate
+            useful = self.best[1] - self.first_epoch
+            stale = epoch + 1 - self.best[1] >= max(4, useful // 2)
+            if self.open_ended and stale:
+                current, self.cooling_from = self.best[2] or current, epoch + 1
+                self.end = min(
+                    self.end, self.cooling_from + max(3, round(useful * COOLING_SHARE / (1 - COOLING_SHARE)))
+                )
+            self._assign(current)
+        if epoch + 1 >= self.end:
+            self.model.stop_training = True
+
+    def finish(self) -> None:
+        """Leave the model ready for use, however the fit ended."""
+        if self.rate is not None:
+            self.model.optimizer.learning_rate = self.rate
+        if self.calibrate is not None:
+            self.calibrate()

@@ -1,0 +1,277 @@
+"""The four variational ConvLSTMs: one recurrence, with an explicit or a semi-implicit posterior and prior."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tfstvae import bounds
+from tfstvae.backend import ON_GPU, Batch, Tensor, keras, ops
+from tfstvae.data.schema import Covariates
+from tfstvae.layers import random
+from tfstvae.layers.anchored_frames import AnchoredFrames
+from tfstvae.layers.cells import CELLS
+from tfstvae.layers.observation import Observation
+from tfstvae.layers.plain_frames import PlainFrames
+from tfstvae.layers.recurrence import Inference, Recurrence
+from tfstvae.layers.stochastic import StochasticLayer, one_of
+from tfstvae.models.evidence import frame_terms, held_out_evidence
+from tfstvae.models.forecaster import whole_number
+from tfstvae.models.neural import NeuralForecaster
+from tfstvae.models.windows import Cutter, Table, Windows
+
+PATHS_PER_HISTORY = 10
+"""Paths that share one posterior draw of the history's latents. Each path's distribution is unchanged."""
+
+
+class VariationalModel(NeuralForecaster):
+    """A variational ConvLSTM, trained by its own `train_step` on the ELBO or a semi-implicit lower bound.
+
+    Where two defaults are given, the second is for `features=False`.
+
+    Args:
+        features: True reads frames through the outlook (`AnchoredFrames`). False gives the thesis's plain
+            model, trained on its bound alone.
+        filters: channels of the state and of the convolutions; 8 or 32.
+        depth: convolutions in the prior and in the posterior; 1 or 3.
+        latent: the size of `z`, 0 for none; 8 or 32.
+        mixing: K, the further draws of a semi-implicit side, or a pair for the posterior and the prior.
+        context: frames in a training window.
+        cell: `"gru"` or `"lstm"`. `cells` of them are stacked.
+        noise: how a semi-implicit side reads its noise; `"vector"` or `"channel"`.
+        noise_distribution: `"gaussian"` or `"bernoulli"`.
+        prior_filters, prior_depth: the prior's own sizes, where they differ from the posterior's.
+        width: units of the outlook's layers.
+        kl_cycles: cycles of KL annealing; 0 or 4.
+        precision: `"float32"`, `"bfloat16"`, or `"auto"` for bfloat16 on a GPU from 1,024 cells on. Weights and
+            the bound's sums stay in float32.
+        learning_rate: 0.01 or 0.001.
+
+    >>> model = DSIVarConvLSTM(filters=4)
+    """
+
+    semi_implicit_posterior: ClassVar[bool]
+    semi_implicit_prior: ClassVar[bool]
+
+    def __init__(
+        self,
+        *,
+        features: bool = True,
+        filters: int | None = None,
+        depth: int | None = None,
+        latent: int | None = None,
+        mixing: int | Sequence[int] = 10,
+        context: int = 12,
+        cell: str = "gru",
+        cells: int = 1,
+        kernel_size: int = 3,
+        noise: str | None = None,
+        noise_distribution: str = "gaussian",
+        prior_filters: int | None = None,
+        prior_depth: int | None = None,
+        width: int = 96,
+        kl_cycles: int | None = None,
+        precision: str = "auto",
+        learning_rate: float | None = None,
+        **shared: Any,
+    ) -> None:
+        def chosen(value: Any, with_features: Any, plain: Any) -> Any:
+            return value if value is not None else with_features if features else plain
+
+        self.features = self.root_scale = one_of("features", features, (True, False))
+        self.logged = ("loss", "bound", "log_likelihood", "kl", "b_k", *(("outlook",) if features else ()))
+        super().__init__(learning_rate=chosen(learning_rate, 1e-2, 1e-3), **shared)
+        self.filters = whole_number("filters", chosen(filters, 8, 32))
+        self.depth = whole_number("depth", chosen(depth, 1, 3))
+        self.latent = whole_number("latent", chosen(latent, 8, 32), 0)
+        pair = list(mixing) if isinstance(mixing, list | tuple) else [mixing, mixing]
+        if len(pair) != 2:
+            raise ValueError(f"mixing must be a number of draws or a pair of them, got {mixing!r}.")
+        self.posterior_draws, self.prior_draws = (whole_number("mixing", draws) for draws in pair)
+        self.context = whole_number("context", context, 2)
+        self.cell, self.cells = one_of("cell", cell, CELLS), whole_number("cells", cells)
+        self.kernel_size, self.width = whole_number("kernel_size", kernel_size), whole_number("width", width)
+        self.noise = one_of("noise", chosen(noise, "vector", "channel"), ("channel", "vector"))
+        self.noise_distribution = one_of("noise_distribution", noise_distribution, ("gaussian", "bernoulli"))
+        self.prior_filters = whole_number("prior_filters", chosen(prior_filters, self.filters, self.filters))
+        self.prior_depth = whole_number("prior_depth", chosen(prior_depth, self.depth, self.depth))
+        self.kl_cycles = whole_number("kl_cycles", chosen(kl_cycles, 0, 4), 0)
+        self.precision = one_of("precision", precision, ("auto", "float32", "bfloat16"))
+
+    def settings(self) -> dict[str, Any]:
+        names = """features filters depth latent context cell cells kernel_size noise noise_distribution
+            prior_filters prior_depth width kl_cycles precision""".split()
+        mixing = {"mixing": [self.posterior_draws, self.prior_draws]}
+        return super().settings() | {name: getattr(self, name) for name in names} | mixing
+
+    def default_optimizer(self) -> keras.optimizers.Optimizer:
+        if not self.features:
+            return super().default_optimizer()
+        return keras.optimizers.Muon(
+            self.learning_rate,
+            adam_beta_2=0.99,
+            weight_decay=0.05,
+            adam_weight_decay=0.05,
+            global_clipnorm=1.0,
+            exclude_layers=["^(?!.*hidden)"],
+        )
+
+    def build_network(self) -> None:
+        large = ON_GPU and self.domain.site_map.cells >= 1024
+        mixed = self.precision == "bfloat16" or (self.precision == "auto" and large)
+        dtype = "mixed_bfloat16" if mixed else "float32"
+        sizes = (self.domain, self.context, self.latent)
+        observation: Observation = (
+            AnchoredFrames(*sizes, self.width, dtype=dtype)
+            if self.features
+            else PlainFrames(*sizes, self.filters, self.kernel_size, dtype=dtype)
+        )
+
+        def side(filters: int, depth: int, semi_implicit: bool) -> StochasticLayer | None:
+            if not self.latent:
+                return None
+            return StochasticLayer(
+                self.latent,
+                filters=filters,
+                depth=depth,
+                kernel_size=self.kernel_size,
+                semi_implicit=semi_implicit,
+                noise=self.noise,
+                noise_distribution=self.noise_distribution,
+                pool=self.features,
+                dtype=dtype,
+            )
+
+        self.recurrence = Recurrence(
+            observation,
+            [CELLS[self.cell](self.filters, self.kernel_size, dtype=dtype) for _ in range(self.cells)],
+            side(self.filters, self.depth, self.semi_implicit_posterior),
+            side(self.prior_filters, self.prior_depth, self.semi_implicit_prior),
+            dtype=dtype,
+        )
+
+    def first_call(self, batch: Batch) -> None:
+        self.recurrence.build_for(self.observation.read(batch, batch["seed"], False))
+
+    @property
+    def observation(self) -> Any:
+        return self.recurrence.observation
+
+    @property
+    def history_needed(self) -> int:
+        self.fitted_schema()
+        return self.observation.history_needed
+
+    @property
+    def shortest_history(self) -> int:
+        return self.context
+
+    @property
+    def shortest_fit(self) -> int:
+        return 2 * self.context
+
+    def adapt(self, table: Table) -> None:
+        if self.features:
+            self.observation.outlook.adapt(table.values)
+
+    def cutter(self) -> Cutter:
+        observation = self.observation
+        return Cutter(
+            observation.training_rows, self.context, observation.lead_in, observation.augment, self.features
+        )
+
+    def default_plan(self) -> tuple[int, int]:
+        series, cells = self.domain.series, self.domain.site_map.cells
+        if not self.features:
+            return int(np.clip(2048 // cells, 1, 32)), 1000
+        batch_size = int(np.clip(round(1024 / series), 2 if series < 1024 else 1, 32))
+        return batch_size, int(np.clip(5e6 / (batch_size * series), 500, 4000))
+
+    def infer(self, batch: Batch, training: bool = False, prior_sets: int = 1) -> tuple[Batch, Inference]:
+        """The observation model's notes on a batch of windows, and the recurrence's inference from them."""
+        notes = self.observation.read(batch, random.fold(batch["seed"], 0), training)
+        seed = random.fold(batch["seed"], 1)
+        return notes, self.recurrence.infer(notes, seed, self.posterior_draws, prior_sets * self.prior_draws)
+
+    def objective(self, batch: Batch, training: bool = False) -> Batch:
+        """The loss of each window, and the bound with its terms in nats a frame."""
+        notes, (log_likelihood, z, *sides) = self.infer(batch, training)
+        kl = gain = ops.zeros_like(log_likelihood)
+        if z is not None:
+            posterior, prior = (bounds.gaussians(*side) for side in sides if side)
+            explicit = not (self.semi_implicit_posterior or self.semi_implicit_prior)
+            kl = -(
+                bounds.elbo(0.0, posterior, prior)
+                if explicit
+                else bounds.lower_bound(0.0, z, posterior, prior)
+            )
+            gain = bounds.mixing_gain(z, posterior)
+        log_likelihood, kl, gain = (ops.mean(term, 1) for term in (log_likelihood, kl, gain))
+        terms = {"bound": log_likelihood - kl, "log_likelihood": log_likelihood, "kl": kl, "b_k": gain}
+        loss = (batch["kl_weight"] * kl - log_likelihood) / self.domain.series
+        if self.features:
+            return terms | {"outlook": notes["outlook"], "loss": loss + notes["outlook"]}
+        return terms | {"loss": loss}
+
+    frame_terms = frame_terms
+
+    def surprises(self, batch: Batch) -> Batch:
+        return self.observation.surprises(batch, batch["seed"], False)[1]
+
+    def examine(self, held_out: Windows) -> tuple[float, Callable[[], None] | None]:
+        if not self.features:
+            return super().examine(held_out)
+        scored = self.over(held_out, "surprises")
+        return float(scored["outlook"].mean()), lambda: self.observation.calibrate(
+            scored["surprise"], scored["mask"]
+        )
+
+    def evaluate(self, x: Any = None, *, covariates: Covariates | None = None, **kwargs: Any) -> Any:
+        """The bounds and the importance-weighted likelihood of the labelled array `x`; see `held_out_evidence`."""
+        if isinstance(x, Windows):
+            return super().evaluate(x, **kwargs)
+        return held_out_evidence(self, x, covariates, **kwargs)
+
+    @property
+    def paths_per_chunk(self) -> int:  # type: ignore[override]
+        return (
+            100 if self.features or self.domain.site_map.cells * self.filters <= 2**16 else PATHS_PER_HISTORY
+        )
+
+    def path_sampler(self, request: Batch, horizon: Tensor) -> Callable[[Tensor], Tensor]:
+        ahead, history, paths = self.observation.expect(request, horizon), None, self.paths_per_chunk
+        if self.observation.warmup:
+            rows = request["origin"] + np.arange(-self.observation.warmup, 0, dtype="int32")[None]
+            notes = self.observation.read(
+                self.domain.cut(request, rows, rows < request["origin"]), None, False
+            )
+            history = {name: ops.repeat(note, paths // PATHS_PER_HISTORY, 0) for name, note in notes.items()}
+        return lambda seed: self.recurrence.generate(history, ahead, paths, seed)
+
+
+@keras.saving.register_keras_serializable("tfstvae")
+class VarConvLSTM(VariationalModel):
+    """An explicit posterior and prior, trained on the ELBO."""
+
+    semi_implicit_posterior, semi_implicit_prior = False, False
+
+
+@keras.saving.register_keras_serializable("tfstvae")
+class SIVarConvLSTM(VariationalModel):
+    """A semi-implicit posterior and an explicit prior, trained on SIVI's lower bound."""
+
+    semi_implicit_posterior, semi_implicit_prior = True, False
+
+
+@keras.saving.register_keras_serializable("tfstvae")
+class SIPriorVarConvLSTM(VariationalModel):
+    """An explicit posterior and a semi-implicit prior, trained on the DSIVI lower bound."""
+
+    semi_implicit_posterior, semi_implicit_prior = False, True
+
+
+@keras.saving.register_keras_serializable("tfstvae")
+class DSIVarConvLSTM(VariationalModel):
+    """A semi-implicit posterior and prior, trained on the DSIVI lower bound."""
+
+    semi_implicit_posterior, semi_implicit_prior = True, True
