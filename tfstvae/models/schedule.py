@@ -46,7 +46,7 @@ class Schedule(keras.callbacks.Callback):
         self.end = float(epochs)
         self.cooling_from = epochs - COOLING_SHARE * (epochs - first_epoch)
         if held_out is not None:
-            self.cooling_from = round(self.cooling_from)
+            self.cooling_from = min(round(self.cooling_from), epochs - 0.5)
         self.planned_cooling = self.cooling_from
         self.best: tuple[float, int, list[np.ndarray]] = (np.inf, first_epoch, [])
         self.calibrate: Callable[[], None] | None = None
