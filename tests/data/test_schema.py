@@ -40,7 +40,7 @@ def test_steps_continue_the_calendar(freq, step, seasons, zone):
 
 @pytest.mark.parametrize("times", [HOURS[:1], HOURS[::-1], HOURS[[0, 1, 3]], HOURS[[0, 0]]])
 def test_stamps_without_a_step(times):
-    with pytest.raises(ValueError, match="too short|not evenly spaced"):
+    with pytest.raises(ValueError, match=r"too short|not evenly spaced"):
         step_of(times)
 
 

@@ -8,8 +8,10 @@ DATA = "time,007,07|2024-01-01,1,2|2024-01-02,3,4"
     [
         "id,latitude,longitude,district,capacity|007,45.125,9.5,Old Town,1200|07,-3,7.25,Port,80",
         "Capacity;LNG;Lat;District;Site ID|80;7,25;-3;Port;07|x;y;z;?;7|1.200;9,5;45,125;Old Town;007",
-        "Sites|Rows,2||,Tag,Lat (deg),Lon (deg),district,capacity|0,007,45.125,9.5,Old Town,1200|1,07,-3,7.25,Port,80",
-        "site,lat,long,district,capacity|007,45.125,9.5,Old Town,1200|07,-3,7.25,Port,80|07,-3,7.25,Port,80|Total,,,,1280",
+        "Sites|Rows,2||,Tag,Lat (deg),Lon (deg),district,capacity|"
+        "0,007,45.125,9.5,Old Town,1200|1,07,-3,7.25,Port,80",
+        "site,lat,long,district,capacity|007,45.125,9.5,Old Town,1200|"
+        "07,-3,7.25,Port,80|07,-3,7.25,Port,80|Total,,,,1280",
     ],
 )
 def test_columns_become_coordinates(read_text, sites):

@@ -66,6 +66,10 @@ SAME = {
     "long, network": "Date,Time,eNodeB,Cell Name,DL Volume (GB)|" + rows("{d},{h}:00,E1,{s},{v}"),
     "long, parts": "station,year,month,day,hour,pm25|" + rows("{s},2024,1,31,{h},{v}"),
     "long, midnight dates": "site,date,hour,count|" + rows("{s},{d} 00:00:00,{h},{v}"),
+    "long, place as text": "time,site,passenger number,Location|" + rows('{t},{s},{v},"-37.8, 144.9"'),
+    "long, grand total": f"time,site,value|{LONG}|{C},Total,16.5",
+    "row count": f"{WIDE}||3 rows exported",
+    "old Mac line ends": f"Traffic||{WIDE}".replace("|", "\r") + "\n",
     "a column a stamp": f"site,{A},{B},{C}|007,1,3,|07,2.5,4,6",
 }
 
@@ -76,7 +80,16 @@ def test_exports_give_the_clean_array(read_text, name):
 
 
 @pytest.mark.parametrize(
-    "ids", [("1", "2"), ("NA", "None"), ("Station", "Market"), ("Min", "May"), ("Cell 1", "Cell 2")]
+    "ids",
+    [
+        ("1", "2"),
+        ("NA", "None"),
+        ("Station", "Market"),
+        ("Min", "May"),
+        ("Cell 1", "Cell 2"),
+        ("286-01-1234", "10-2-11"),
+        ("Marina 2024", "May 2024"),
+    ],
 )
 def test_odd_ids_stay_sites(read_text, ids):
     check(read_text(WIDE.replace("007,07", ",".join(ids))), ids)
@@ -89,6 +102,11 @@ def test_odd_ids_stay_sites(read_text, ids):
 def test_a_long_table_of_one_site(read_text):
     for site in ("A", "17"):
         check(read_text(f"time,site,value|{A},{site},1|{B},{site},2|{C},{site},3"), [site], [[1], [2], [3]])
+
+
+def test_numbered_sites_that_rarely_share_a_stamp(read_text):
+    data = read_text(f"time,site,v|{A},1,5|{B},2,6|{C},1,7")
+    check(data, ["1", "2"], [[5, np.nan], [np.nan, 6], [7, np.nan]])
 
 
 def test_variables_as_columns_or_as_rows(read_text):
@@ -176,6 +194,10 @@ def test_numbers(read_text, cells, options, expected):
         (f"time,site,v|{A},a,1|{A},,2|{B},a,3", r"Row 3.*not a site id"),
         (f'time,a|{A},1|{B},"2|{C},3', "do not form a table"),
         (f"time,a|{A},x|{B},y", "no column of numbers"),
+        (f"time,a|{A},1|{B},2|l024-01-31 02:00,7", r"Row 4.*not a date"),
+        (f"time,a,b|{A},5 kWh,1|{B},7 kWh,2", "'5 kWh' is not a number"),
+        (f"time,Ort,v|{A},a,5|{B},a,6|{C},b,7", "'Ort' may hold site ids"),
+        (f"time,slot,v|{A},1,5|{A},2,6|{B},1,7|{B},2,8", "'slot' may hold hours or site ids"),
         ("a,b|1,2|3,4", "start= and step="),
         ("time,a,b", "no rows"),
         ("time,1,2", "no rows"),

@@ -35,6 +35,8 @@ def column(stamps, header="time"):
         "%A, %B %d, %Y %I:%M %p",
         "%b %dth %Y at %I%p",
         "%Y年%m月%d日 %H:%M",
+        "%a %b %d %H:%M:%S %Y",
+        "%H:%M %d/%m/%Y",
         "%Y%m%d%H",
         "%Y%m%d%H%M",
         "%Y%m%dT%H%M%S",
@@ -68,7 +70,7 @@ def test_time_in_several_columns(read_text, header, form):
 def test_an_hour_column_by_another_name_is_no_site(read_text):
     hours = pd.date_range("2024-01-13", periods=48, freq="h")
     text = column(hours.strftime("%Y-%m-%d;%H"), "date;tunti")
-    with pytest.raises(ValueError, match="'tunti'.*time="):
+    with pytest.raises(ValueError, match=r"'tunti'.*time="):
         read_text(text)
     assert read_text(text, time=["date", "tunti"]).indexes["time"].equals(hours)
 
@@ -89,6 +91,7 @@ def test_numbers_as_stamps(read_text):
         (seconds / 86400 + 25569).round(5),
     ):
         assert read_text(column(stamps)).indexes["time"].equals(HOURS)
+    assert read_text(column(seconds).replace("time;a", ";7")).indexes["time"].equals(HOURS)
     local = HOURS.tz_localize("UTC").tz_convert(ZONE)
     assert read_text(column(seconds), timezone=ZONE).indexes["time"].equals(local)
     assert read_text(column(HOURS, "time_utc"), timezone=ZONE).indexes["time"].equals(local)
@@ -177,8 +180,18 @@ def test_a_step_that_would_exhaust_memory_is_refused(read_text):
 
 @pytest.mark.parametrize(
     "options",
-    [{"step": 5}, {"step": "0h"}, {"step": "soon"}, {"step": "1ms"}, {"resample": "1h"}, {"resample": "sum"}]
-    + [{"start": "2024-01-01"}, {"duplicates": "max"}, {"timezone": "Berlin"}, {"decimal": ";"}],
+    [
+        {"step": 5},
+        {"step": "0h"},
+        {"step": "soon"},
+        {"step": "1ms"},
+        {"resample": "1h"},
+        {"resample": "sum"},
+        {"start": "2024-01-01"},
+        {"duplicates": "max"},
+        {"timezone": "Berlin"},
+        {"decimal": ";"},
+    ],
 )
 def test_bad_keywords_are_named(read_text, options):
     with pytest.raises(ValueError, match=next(iter(options))):

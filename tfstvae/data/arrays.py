@@ -70,7 +70,7 @@ def _npz(path: Path, values: Sequence[str], dims: Sequence[str] | None, by_site:
 
 
 def _crowd_flows(path: Path) -> xr.DataArray | None:
-    """The layout of BikeNYC and TaxiBJ: `data` (time, flow, row, column) and `date` as YYYYMMDD and a slot."""
+    """As in BikeNYC and TaxiBJ: `data` (time, flow, row, column) and `date` as YYYYMMDD and a slot."""
     import h5py
 
     with h5py.File(path) as file:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -19,16 +20,21 @@ MISSING = frozenset(
     | {"#n/a", "#na", "#nv", "#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?"}
 )
 FLAGS = {"true": "1", "yes": "1", "y": "1", "false": "0", "no": "0", "n": "0"}
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
+    r"|oct(?:ober)?|(?:nov|dec)(?:ember)?)\.?"
+)
 _DATE = re.compile(
-    rf"""(?:[a-z]{{2,9}}\.?,?\ )??(?:
-        \d{{1,5}}([-/.])\ ?\d\d?\1\ ?(?:\d{{4,5}}|\d\d?)(?!\d|[.,]\d+$) | \d{{4}}[-/]\d\d?$ | \d\d?[-/]\d{{4}}$
-        | \d{{8}}[t\ _-]\d\d:?\d\d | \d{{4}}年 | (?:\d{{1,4}}(?:st|nd|rd|th)?[-/.\ ]*)?{_MONTH}[-/,\ ]*\d\d?.*\d\d
+    rf"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\ |[a-z]{{2}}\.?,?\ |\d\d?:\d\d(?::\d\d)?\ )?(?:
+        \d{{4,5}}([-/.])\ ?\d\d?\1\ ?\d\d?(?!\d)                        # 2024-01-31
+        | \d\d?([-/.])\ ?\d\d?\2\ ?(?:\d{{4,5}}|\d\d)(?!\d|\.\d)        # 31/01/2024
+        | \d{{4}}[-/]\d\d?$ | \d\d?[-/]\d{{4}}$ | \d{{8}}[t\ _-]\d\d:?\d\d | \d{{4}}年
+        | (?:\d{{1,4}}(?:st|nd|rd|th)?[-/.\ ]*)?{_MONTH}[-/,\ ]*\d\d?.*\d\d  # 31 Jan 2024, Jan 31, 2024
         | \d\d?[-/.\ ]*{_MONTH}[-/\ ]*\d\d
     )""",
     re.VERBOSE,
 )
-_NUMBER = re.compile(r"[-+(]?(?:[.,]?\d[\d.,' ]*(?:e[-+]?\d+)?|inf|infinity)[-)]? ?%?")
+_NUMBER = re.compile(r"[-+(]?(?:[.,]?\d(?:[\d.,']|(?<=\d) \d{3})*(?:e[-+]?\d+)?|inf|infinity)[-)]? ?%?")
 _EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1.234 or 1,234: a fraction to some, a thousand to others.
 _MINUS, _QUOTE = "\N{MINUS SIGN}\N{EN DASH}", "\N{RIGHT SINGLE QUOTATION MARK}"
 _SIGNS = str.maketrans(_MINUS + _QUOTE, "--'")
@@ -54,6 +60,7 @@ def label(cell: Any) -> str:
     return str(int(cell) if whole else cell)
 
 
+@lru_cache(maxsize=2**16)
 def kind(cell: str) -> Kind:
     text = unicodedata.normalize("NFKC", cell).strip().lower().translate(_SIGNS)
     if text in MISSING:
@@ -107,7 +114,7 @@ def parse_numbers(
     flags: bool = False,
 ) -> np.ndarray:
     """Floats from text cells. All cells together settle the decimal mark; `usual` settles a tie."""
-    text = _without(text, [""])
+    text = _without(text, ["", "NA", "N/A", "n/a", "null", "NULL", "-"])
     mark = decimal or usual
     # One plain number that only a decimal point explains, among the first, settles it for all.
     first = text[:1000].combine_chunks()

@@ -64,7 +64,7 @@ def _unfold(records: Records, repeated: np.ndarray, merging: bool) -> np.ndarray
             late += list(second.index[second])
         elif not merging:
             raise ValueError(
-                f"{records.place(differ.idxmax())} is in the hour that the clock repeats, and the rows are in "
+                f"{records.place(differ.idxmax())} is in an hour that the clock repeats, with rows in "
                 "no order that tells its two passes apart. Sort them, add offsets, or pass duplicates=."
             )
     return np.array(late, int)

@@ -1,4 +1,4 @@
-"""Which columns of a table hold the site and the values, and which rows hold no data."""
+"""Which columns of a table hold the site and the values."""
 
 import re
 from collections.abc import Sequence
@@ -7,46 +7,11 @@ import numpy as np
 import pandas as pd
 
 from tfstvae.data import names
-from tfstvae.data.cells import FLAGS, kind, label
+from tfstvae.data.cells import FLAGS, kind
 from tfstvae.data.schema import listed
 from tfstvae.data.table import Table
 
-
-def _is_total(table: Table, row: int) -> bool:
-    """Whether a row without a stamp is labelled a total, or holds the sum of the rows above it."""
-    cells = [label(cell) for cell in table.frame.iloc[row]]
-    if any(names.is_named(cell, names.TOTAL) for cell in cells):
-        return True
-    numeric = [column for column, cell in enumerate(cells) if kind(cell) == "number"]
-    values = table.take(np.arange(len(table)) <= row).numbers(numeric)
-    return bool(np.allclose(np.nansum(values[:-1], 0), values[-1], rtol=1e-3))
-
-
-def stamped_rows(table: Table, column: int, notes: list[str]) -> Table:
-    """`table` without empty rows, repeated headers, totals and footnotes, as its time column shows them."""
-    codes, cells = table.labels(column)
-    # A mistyped stamp starts with a digit or a month, and must be refused rather than dropped.
-    odd = np.array(~cells.str.match(r"[-+]?\d"))
-    odd[odd] = [kind(cell) != "date" for cell in cells[odd]]
-    if not odd.any():
-        return table
-    rows = odd[codes]
-    last = len(rows) - 1 - int(rows[::-1].argmin())
-    if rows.all():
-        raise table.fault(0, column, "is not a date, nor is any other cell of that column")
-    content = table.frame.iloc[rows].astype("str").fillna("")
-    filled = content.apply(lambda cells: cells.str.contains(r"\d")).any(axis="columns").to_numpy()
-    for row in np.flatnonzero(rows)[filled]:
-        cell = cells[codes[row]]
-        if cell == table.names[column] != "":
-            continue
-        numbers = any(kind(label(other)) == "number" for other in table.frame.iloc[row])
-        footer = row > last and (kind(cell) != "blank" or not numbers or _is_total(table, row))
-        if numbers and not footer and not names.is_named(cell, names.TOTAL):
-            raise table.fault(row, column, "is not a date, but the row holds values")
-        if len(notes) < 10:
-            notes.append(f"left out row {table.frame.index[row]}, which has no stamp: {cell[:40]!r}")
-    return table.take(~rows)
+_QUANTITY = re.compile(r"[$€£<>] ?[\d.,]+|-?[\d.,]+ ?\D{1,6}")  # A number with its unit.
 
 
 def joined_labels(table: Table, columns: Sequence[int]) -> tuple[np.ndarray, pd.Index]:
@@ -80,7 +45,7 @@ def other_columns(table: Table, used: Sequence[int], *, dated: bool) -> list[int
     """The columns that may hold sites or values: not dates, row numbers or nameless blanks."""
 
     def is_free(column: int) -> bool:
-        if column in used or table.mostly(column, "date"):
+        if column in used or (table.mostly(column, "date") and not table.named(names.SITE, [column])):
             return False
         if not any(table.names):
             return column != table.columns[-1] or bool(table.kinds(column))
@@ -98,7 +63,7 @@ def _holds_labels(table: Table, column: int) -> bool:
     return not table.mostly(column, "number") or all(re.fullmatch(r"\d+(\.0)?", cell) for cell in cells)
 
 
-def _positions(table: Table, among: Sequence[int]) -> list[int]:
+def positions(table: Table, among: Sequence[int]) -> list[int]:
     """The columns of a pair of coordinates. A lone `y` is a measurement."""
     for pair in (("latitude", "longitude"), ("x", "y")):
         found = [table.named(names.POSITION[name], among) for name in pair]
@@ -119,7 +84,8 @@ def _site_by_name(table: Table, free: list[int], *, repeats: bool, events: bool)
         if repeats or not table.mostly(column, "number") or table.named(names.KEY, [column]):
             return True
         few = _distinct(table, column) <= (len(table) / 2 if events else 1)
-        return few and _holds_labels(table, column) and len(free) > 1
+        likely = few or bool(table.named(names.SURELY_SITE, [column]))
+        return likely and _holds_labels(table, column) and len(free) > 1
 
     named = list(filter(plausible, table.named(f"{names.SITE}|id", free)))
     named.sort(key=lambda column: not table.named(names.KEY, [column]))
@@ -130,8 +96,8 @@ def _site_by_name(table: Table, free: list[int], *, repeats: bool, events: bool)
 
 def _site_by_contents(table: Table, free: list[int], when: np.ndarray, stamps: int) -> list[int]:
     """The column that tells the rows of one stamp apart."""
-    positions = _positions(table, free)
-    labelled = [c for c in free if c not in positions and table.kinds(c) and _holds_labels(table, c)]
+    placing = positions(table, free)
+    labelled = [c for c in free if c not in placing and table.kinds(c) and _holds_labels(table, c)]
     text = [column for column in labelled if not table.mostly(column, "number")]
 
     def tells_apart(column: int) -> bool:
@@ -145,11 +111,12 @@ def _site_by_contents(table: Table, free: list[int], when: np.ndarray, stamps: i
         return [max(found, key=lambda column: _distinct(table, column))]
     for column in filter(tells_apart, table.named(names.KEY, labelled)):
         return [column]
-    if len(positions) == 2:
-        return positions
+    if len(placing) == 2:
+        return placing
     for column in filter(tells_apart, labelled[:3]):
-        ids = table.labels(column)[1].astype(float)
-        if len(ids) in (24, 48, 96) and ids.min() < 2 and ids.max() <= len(ids):
+        ids = pd.to_numeric(table.labels(column)[1], errors="coerce")
+        slots = len(ids) in (24, 48, 96) and ids.min() < 2 and ids.max() <= len(ids)
+        if slots or table.named(f"{names.TIME_WORD}|slot", [column]):
             raise ValueError(
                 f"Column {table.names[column]!r} may hold hours or site ids: "
                 "pass it in time= after the date, or as site=."
@@ -171,8 +138,16 @@ def find_site(table: Table, free: Sequence[int], when: np.ndarray, stamps: int, 
         return named
     if found := (_site_by_contents(table, free, when, stamps) if repeats else []) or named:
         return found
-    for column in free if events else ():
-        if table.mostly(column, "text") and _distinct(table, column) > 1:
+    # Where few stamps repeat, words beside a single column of numbers may be ids or remarks.
+    for column in free if events or len(free) == 2 else ():
+        cells = table.sample(column)
+        if any(_QUANTITY.fullmatch(cell) or cell.lower() in FLAGS for cell in cells):
+            continue
+        if (
+            table.mostly(column, "text")
+            and _distinct(table, column) > 1
+            and "" not in table.labels(column)[1]
+        ):
             raise ValueError(
                 f"Column {table.names[column]!r} may hold site ids: pass it as site=, "
                 "or the sites' columns as values=."
@@ -182,22 +157,20 @@ def find_site(table: Table, free: Sequence[int], when: np.ndarray, stamps: int, 
 
 def find_values(table: Table, free: Sequence[int], *, long: bool, flags: bool) -> list[int]:
     """The columns of measurements. One stray word does not make a column text, so it is refused later."""
-    positions = _positions(table, free) if long else []
+    placing = positions(table, free) if long else []
 
     def holds_values(column: int) -> bool:
         kinds = table.kinds(column)
         if flags and kinds and all(cell.lower() in FLAGS for cell in table.sample(column)):
             return True
-        if column in positions or (
-            table.named(names.REMARK, [column]) and not table.mostly(column, "number")
-        ):
+        if column in placing or (table.named(names.REMARK, [column]) and not table.mostly(column, "number")):
             return False
         if long:
-            codes = table.named(f"{names.SITE}|{names.KEY}|{names.AREA}", [column])
+            codes = table.named(f"{names.SITE}|{names.CODE}|{names.AREA}", [column])
             return not (codes and _holds_labels(table, column)) and (
                 table.mostly(column, "number") or not kinds
             )
-        if "number" in kinds or not kinds:
+        if "number" in kinds or not kinds or all(map(_QUANTITY.fullmatch, table.sample(column))):
             return True
         return any(kind(cell) == "number" for cell in table.labels(column)[1][:1000])
 

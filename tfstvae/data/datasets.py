@@ -116,7 +116,7 @@ DATA_SETS = {
         partial(read, start="2001-01-01", step="1h"),
     ),
     "los_loop": DataSet(
-        "Speeds in mph at 207 road sensors of Los Angeles, every 5 minutes for a week; taken to start 2012-03-01",
+        "Five-minute speeds in mph at 207 road sensors of Los Angeles for a week, taken to start 2012-03-01",
         "Zhao et al. (T-GCN); Li et al. (DCRNN, METR-LA)",
         "Unclear: the code is under MIT and the data has no terms.",
         "https://github.com/lehaifeng/T-GCN, data; https://github.com/liyaguang/DCRNN, data/sensor_graph",

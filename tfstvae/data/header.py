@@ -19,7 +19,7 @@ def split(lines: list[str], separator: str) -> Rows:
 
 def find_separator(lines: list[str]) -> str:
     """The separator that cuts most lines alike, into the most dates and numbers."""
-    found = {}
+    found: dict[str, tuple[int, int]] = {}
     for separator in "\t;|, ":
         with suppress(csv.Error):  # A wrong separator can make a field too long.
             rows = [row for row in split(lines, separator) if len(row) > 1]
@@ -76,7 +76,7 @@ def _numbers_are_names(rows: Rows, at: int) -> bool:
     ):
         return True
     raise ValueError(
-        f"Row {at + 1} may hold site ids or values: pass header_row={at + 1} for ids, header_row=0 for values."
+        f"Row {at + 1} may hold ids or values: pass header_row={at + 1} for ids, header_row=0 for values."
     )
 
 
@@ -87,6 +87,8 @@ def find_header(rows: Rows, *, dated: bool) -> tuple[int | None, int]:
     """
     columns = column_kinds(rows)
     data = [at for at, row in enumerate(rows) if _is_data(row, columns)]
+    if dated and columns[:1] == ["number"] and "date" not in columns:
+        data = [at for at in data if rows[at][0]]  # Above nameless Unix times, numbers are site ids.
     named = next((at for at, row in enumerate(rows) if at not in data and _usual_names(row) > 1), 0)
     # A few export details above a header with the usual names can look like data.
     start = next((at for at in data[:4] if at >= named), min(data, default=None))

@@ -1,7 +1,7 @@
 """What a model was fitted on, and the way between labelled arrays and plain matrices."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ GRID_DIMS = ("y", "x", "variable")
 DAY = 86_400
 MONTH = 2_629_746  # The Gregorian mean, in seconds.
 
-Covariates = xr.DataArray | pd.DataFrame | pd.Series
+Covariates: TypeAlias = xr.DataArray | pd.DataFrame | pd.Series
 
 
 def listed(names: Any, most: int = 5) -> str:
@@ -116,7 +116,7 @@ class Schema:
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        tuples = {
+        tuples: dict[str, Any] = {
             "dims": tuple(config["dims"]),
             "labels": tuple(map(tuple, config["labels"])),
             "covariates": tuple(config["covariates"]),

@@ -17,7 +17,7 @@ DISTRICTS = {
     "University": ("offices", 1.0, 3.6),
 }
 # Each kind's daily peaks as (hour, width in hours, height), and their weight from Monday to Sunday.
-CYCLES = {
+CYCLES: dict[str, tuple[list[tuple[float, float, float]], list[float]]] = {
     "homes": ([(8, 1.5, 0.35), (14, 4.0, 0.3), (21, 2.3, 0.9)], [1, 1, 1, 1, 0.95, 1.1, 1.2]),
     "offices": ([(10.5, 2.0, 0.8), (15, 2.5, 0.85), (20, 2.0, 0.2)], [1, 1.05, 1.05, 1, 0.9, 0.35, 0.3]),
     "nightlife": ([(13, 2.5, 0.5), (21, 2.6, 0.85)], [0.75, 0.8, 0.85, 1, 1.3, 1.4, 0.9]),

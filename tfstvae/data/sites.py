@@ -58,6 +58,8 @@ def site_coordinates(table: Table, columns: list[int], decimal: str | None = Non
 def _id_column(table: Table, ids: pd.Index) -> int:
     """The column that holds the data's ids. One with a usual name is trusted even if it lacks some."""
     free = [c for c in table.columns if not table.named("|".join(names.POSITION.values()), [c])]
+    if not any(table.names):
+        raise ValueError("The sites file needs a header, such as id,latitude,longitude.")
     if not free:
         raise ValueError(f"The sites file has no column of ids, only {listed(table.names)}.")
 
@@ -93,7 +95,7 @@ def attach_sites(data: xr.DataArray, table: Table, decimal: str | None = None) -
         kept = values[first][position]
         if (differ := (kept != values) & ~(pd.isna(kept) & pd.isna(values))).any():
             raise table.fault(int(differ.argmax()), key, f"is listed before with another {name}")
-    for pair in (("latitude", "longitude"), ("x", "y")):
-        if len(alone := set(pair) & set(coordinates)) == 1:
-            raise ValueError(f"The sites file gives {alone.pop()}, but needs both {' and '.join(pair)}.")
+    halves = [len({*pair} & {*coordinates}) for pair in (("latitude", "longitude"), ("x", "y"))]
+    if max(halves) == 1:
+        raise ValueError("The sites' positions need both latitude and longitude, or both x and y.")
     return data.assign_coords({name: ("site", values[first]) for name, (_, values) in coordinates.items()})

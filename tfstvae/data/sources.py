@@ -1,6 +1,8 @@
 """Text files, workbooks, Parquet files and dataframes as a `Table`."""
 
+import csv
 import lzma
+import math
 import re
 import tarfile
 import zipfile
@@ -42,7 +44,7 @@ def reading(path: Path) -> Iterator[None]:
         raise
     except (EOFError, OSError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(f"{path.name} is damaged, or is not what its suffix says: {error}") from None
-    except ValueError as error:
+    except (ValueError, csv.Error) as error:
         raise ValueError(f"{path.name}: {error}") from None
 
 
@@ -100,7 +102,7 @@ def _text(path: Path, encoding: str | None, header_row: int | None, dated: bool)
             names=range(width),
             dtype=pd.ArrowDtype(pa.string()),
             na_filter=False,
-            skipinitialspace=True,
+            skipinitialspace=any(f"{separator} " in line for line in lines),  # It slows the parser too.
             skip_blank_lines=skip_blank_lines,
             nrows=None if small else MAX_CELLS // width + HEAD_ROWS + 1,
         )
@@ -122,10 +124,11 @@ def _workbook(path: Path, sheet: str | None, header_row: int | None, dated: bool
             if sheet is not None and sheet not in book.sheet_names:
                 raise ValueError(f"There is no sheet {sheet!r}, only {listed(book.sheet_names)}.")
             wanted = book.sheet_names if sheet is None else [sheet]
-            sheets = {
-                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-                for name in wanted
-            }
+            sheets = {}
+            for name in wanted:
+                cells = book.get_sheet_by_name(name, load_merged_cells=False)
+                check_size(math.prod(cells.end or ()), f"The sheet {name!r}")
+                sheets[name] = cells.to_python(skip_empty_area=False)
     except CalamineError as error:
         raise ValueError(f"The workbook cannot be opened: {error}") from None
     heads = {name: [list(map(label, row)) for row in rows[:HEAD_ROWS]] for name, rows in sheets.items()}

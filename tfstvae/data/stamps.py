@@ -70,7 +70,7 @@ def _dates(text: pd.Index, dayfirst: bool | None) -> pd.DatetimeIndex:
     if other is not None and not other.hasnans and (differ := dates != other).any():
         raise CellError(
             differ.argmax(),
-            "may have the day or the month first, and no row settles it: pass dayfirst=True or dayfirst=False",
+            "may have the day or month first, and no row tells: pass dayfirst=True or dayfirst=False",
         )
     short = _read_as(words, "%y %m %d")
     if dayfirst is None and not short.hasnans and short.max() - short.min() < dates.max() - dates.min():
@@ -127,6 +127,9 @@ def parse_text(text: pd.Index, dayfirst: bool | None = None) -> pd.DatetimeIndex
         if not stamps.hasnans:
             return stamps
     tidy = text.str.normalize("NFKC").str.lower().str.replace(r"\s+", " ", regex=True)
+    # The time of day goes last, also in "13:00 31/01/2024" and "Wed Jan 31 13:00:00 2024".
+    tidy = tidy.str.replace(r"^(\d\d?:[\d:]+) (\d+[-/.]\d+[-/.]\d+)$", r"\2 \1", regex=True)
+    tidy = tidy.str.replace(r"^(.+) (\d\d:[\d:]+(?: [a-z]+)?) (\d{4})$", r"\1 \3 \2", regex=True)
     parts = _parts(tidy, _STAMP, "is not a date in a known spelling, such as 2024-01-31 13:00")
     stamps = _dates(parts["date"], dayfirst) + parse_clocks(parts["clock"].where(parts["clock"] != "", "0"))
     # In 13:00-14:00, what looks like an offset is the end of an interval, and differs from hour to hour.

@@ -33,7 +33,7 @@ class Table:
     escaped: bool = False
     """Whether text may stand behind the apostrophe that `write_table` adds."""
     _labels: dict[int, tuple[np.ndarray, pd.Index]] = field(default_factory=dict, init=False)
-    _kinds: dict[int, list[Kind]] = field(default_factory=dict, init=False)
+    _samples: dict[int, list[str]] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -70,7 +70,10 @@ class Table:
     def labels(self, column: int) -> tuple[np.ndarray, pd.Index]:
         """Each row's position among the column's distinct cells, and those cells as text, in file order."""
         if column not in self._labels:
-            codes, cells = self[column].factorize(use_na_sentinel=False)
+            cells = self[column]
+            if cells.dtype == object and any(pd.api.types.is_list_like(cell) for cell in cells.dropna()[:1]):
+                cells = cells.map(str)  # Lists cannot be hashed.
+            codes, cells = cells.factorize(use_na_sentinel=False)
             if cells.dtype.kind in "iM":
                 text = cells.astype("str").fillna("")
             elif cells.dtype.kind == "U" and cells.str.fullmatch(r"\w(?:[ -~]*[!-~])?").all():
@@ -86,15 +89,15 @@ class Table:
 
     def sample(self, column: int) -> list[str]:
         """Some cells that are not blank, from all over the column."""
-        cells = self[column].array
-        spread = cells.take(np.unique(np.linspace(0, len(cells) - 1, 24).astype(int)))
-        found = [text for text in map(label, spread.tolist()) if kind(text) != "blank"]
-        return found or [text for text in self.labels(column)[1][:200] if kind(text) != "blank"]
+        if column not in self._samples:
+            cells = self[column].array
+            spread = [label(cells[row]) for row in np.unique(np.linspace(0, len(self) - 1, 24).astype(int))]
+            found = [text for text in spread if kind(text) != "blank"]
+            self._samples[column] = found or [t for t in self.labels(column)[1][:200] if kind(t) != "blank"]
+        return self._samples[column]
 
     def kinds(self, column: int) -> list[Kind]:
-        if column not in self._kinds:
-            self._kinds[column] = list(map(kind, self.sample(column)))
-        return self._kinds[column]
+        return list(map(kind, self.sample(column)))
 
     def mostly(self, column: int, wanted: Kind) -> bool:
         kinds = self.kinds(column)

@@ -11,7 +11,8 @@ from tfstvae.data.cells import CellError, kind
 from tfstvae.data.table import Table
 
 CLOCK = re.compile(
-    r"(?:18\d\d-\d\d-\d\d |0 days )?\d\d?(?:[:h]\d\d[\d:.]*|(?=\s?[ap]m))\s?(?:[ap]\.?m\.?|uhr)?(?: ?\W ?[\d:]+)?",
+    r"(?:18\d\d-\d\d-\d\d |0 days )?\d\d?(?:[:h]\d\d[\d:.]*|(?=\s?[ap]m))"
+    r"\s?(?:[ap]\.?m\.?|uhr)?(?: ?\W ?[\d:]+)?",
     re.IGNORECASE,
 )
 TimeColumns = dict[str, int]
@@ -34,10 +35,13 @@ def _holds_numeric_stamps(table: Table, column: int) -> bool:
 
 
 def _date_column(table: Table, numeric: bool) -> int | None:
-    columns = [c for c in table.columns if table.mostly(c, "date") and not _holds_clocks(table, c)]
+    free = [column for column in table.columns if not table.named(names.SITE, [column])]
+    columns = [c for c in free if table.mostly(c, "date") and not _holds_clocks(table, c)]
     if numeric:
-        named = table.named(f"{names.TIME}|{names.TIME_WORD}" if not columns else names.TIME, table.columns)
-        columns += [c for c in named if c not in columns and _holds_numeric_stamps(table, c)]
+        for pattern in (f"{names.TIME}|month|day", names.TIME_WORD):
+            columns += [c for c in table.named(pattern, free) if _holds_numeric_stamps(table, c)]
+            if columns:
+                break
         if not columns and not table.names[0] and all(len(cell) > 8 for cell in table.sample(0)):
             columns = [0] * _holds_numeric_stamps(table, 0)
     if len(columns) < 2:
@@ -64,7 +68,7 @@ def find_time(table: Table, given: Sequence[str], *, numeric: bool) -> TimeColum
         return dict(zip(("date", "hour", "minute"), columns, strict=False))
 
     def part(name: str) -> TimeColumns:
-        return {name: column for column in table.named(names.CALENDAR[name], table.columns)[:1]}
+        return dict(zip([name], table.named(names.CALENDAR[name], table.columns), strict=False))
 
     date = _date_column(table, numeric)
     if date is not None:
@@ -106,12 +110,12 @@ def _time_of_day(cells: pd.Index, notes: list[str]) -> pd.TimedeltaIndex:
     if np.isnan(numbers).any():
         return stamps.parse_clocks(cells)
     if (numbers % 1).any():
-        if 0 <= numbers.min() <= numbers.max() <= 1:
+        if 0 <= numbers.min() <= numbers.max() < 1:
             return stamps.from_days(numbers)
         if np.isin(np.rint(numbers % 1 * 100), (0, 25, 50, 75)).all():
             return stamps.from_days(numbers / 24)
         return stamps.parse_clocks(pd.Index([f"{number:.2f}" for number in numbers]))
-    if np.median(numbers) >= 100:
+    if numbers.max() >= 100 and (numbers > 24).sum() > 1:
         digits = 4 if numbers.max() <= 2400 else 6
         return stamps.parse_clocks(pd.Index([f"{number:0{digits}.0f}" for number in numbers]))
     hours = _whole(cells, 24, "hour")

@@ -103,8 +103,8 @@ def _check_span(records: Records, stamps: pd.DatetimeIndex, step: Step, width: i
             f"{place} lies {gaps[at]:,.0f} days from the other rows: correct its date or remove it."
         )
     raise ValueError(
-        f"{steps.sum() + 1:,.0f} steps of {step} for {width:,} series are past the limit of {MAX_CELLS:,} cells, "
-        f"or of 1,000 for each value in the file. {place} borders the longest gap. "
+        f"{steps.sum() + 1:,.0f} steps of {step} for {width:,} series are past the limit of {MAX_CELLS:,} "
+        f"cells, or of 1,000 for each value in the file. {place} borders the longest gap. "
         "Check the dates and site=, or pass a longer step= with resample=."
     )
 
@@ -132,7 +132,8 @@ def _without_repeats(
             ]
             raise ValueError(
                 f"{records.place(int(row))} is repeated in row {records.rows[other]} with another value "
-                f"({records.values[row, column]:.10g} and {last[row, column]:.10g}). Pass {'; or '.join(hints)}."
+                f"({records.values[row, column]:.10g} and {last[row, column]:.10g}). "
+                f"Pass {'; or '.join(hints)}."
             )
     if len(merged) < len(keys):
         how = f"by {duplicates}" if duplicates else "with equal values"
@@ -168,7 +169,7 @@ class Timeline:
         """Rows without stamps, a step apart from `start` on."""
         if self.start is None or self.step is None:
             raise ValueError(
-                "Found no time stamps. Name their column with time=, or pass start= and step= if there is none."
+                "Found no time stamps. Name their column in time=, or pass start= and step= without one."
             )
         try:
             start = parse_text(pd.Index([str(self.start)]), dayfirst)[0]
@@ -215,8 +216,8 @@ class Timeline:
             # Where the first stamp is the odd one, all the others are off.
             stamp = stamps[0 if off[1:].all() and len(off) > 2 else off.argmax()]
             raise ValueError(
-                f"{records.place_of(stamp)} is off the step of {step} between most rows. For irregular stamps, "
-                "pass step= with resample='mean', 'sum' or 'last'. If the clock changed, check timezone=."
+                f"{records.place_of(stamp)} is off the step of {step} between most rows. For irregular "
+                "stamps, pass step= with resample='mean', 'sum' or 'last'. At a clock change, see timezone=."
             )
 
         keys = ((rank if self.resample else slots[rank]) * sites)[records.when]
