@@ -1,6 +1,7 @@
 """`tfstvae fit`: fit a model and save it."""
 
 import argparse
+import sys
 
 from tfstvae import zoo
 from tfstvae.cli import inputs, options
@@ -22,6 +23,7 @@ def run(args: argparse.Namespace) -> None:
     options.check_output(args.out, args)
     data, covariates = inputs.read_data(args), inputs.read_covariates(args)
     model = options.create_models([args.model], args)[args.model]
-    fit_with(model, data, options.fit_options(args), covariates=covariates, verbose=int(not args.quiet))
+    verbose = 0 if args.quiet else 1 if sys.stdout.isatty() else 2  # A log gets a line an epoch.
+    fit_with(model, data, options.fit_options(args), covariates=covariates, verbose=verbose)
     model.save(args.out)
     print(f"Fitted {args.model} on {len(data):,} rows of {model.schema.series:,} series. Saved {args.out}")
