@@ -136,23 +136,19 @@ def find_site(table: Table, free: Sequence[int], when: np.ndarray, stamps: int, 
     named = _site_by_name(table, free, repeats=repeats, events=events)
     if named and not (repeats and _distinct(table, named[0]) == 1):
         return named
-    if found := (_site_by_contents(table, free, when, stamps) if repeats else []) or named:
-        return found
-    # Where few stamps repeat, words beside a single column of numbers may be ids or remarks.
-    for column in free if events or len(free) == 2 else ():
-        cells = table.sample(column)
-        if any(_QUANTITY.fullmatch(cell) or cell.lower() in FLAGS for cell in cells):
+    return (_site_by_contents(table, free, when, stamps) if repeats else []) or named
+
+
+def check_wide(table: Table, words: Sequence[int]) -> None:
+    """Refuse to read a table as wide when one of its columns of `words` could be ids."""
+    for column in words:
+        if table.named(names.REMARK, [column]) or not table.mostly(column, "text"):
             continue
-        if (
-            table.mostly(column, "text")
-            and _distinct(table, column) > 1
-            and "" not in table.labels(column)[1]
-        ):
+        if _distinct(table, column) > 1 and "" not in table.labels(column)[1]:
             raise ValueError(
                 f"Column {table.names[column]!r} may hold site ids: pass it as site=, "
                 "or the sites' columns as values=."
             )
-    return []
 
 
 def find_values(table: Table, free: Sequence[int], *, long: bool, flags: bool) -> list[int]:

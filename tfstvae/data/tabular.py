@@ -11,6 +11,7 @@ import xarray as xr
 from tfstvae.data import names
 from tfstvae.data.cells import kind
 from tfstvae.data.columns import (
+    check_wide,
     find_site,
     find_values,
     joined_labels,
@@ -119,6 +120,9 @@ class TableReader:
             notes.insert(0, f"long table, with site ids from {listed(table.names[c] for c in site)}")
             data, used = self._long(table, records, site, used, free, notes)
         else:
+            # Stamps that do not repeat prove nothing in a log of events, or beside one column of numbers.
+            if not (chosen or self.covariates) and (self.timeline.resample or len(used) == 1):
+                check_wide(table, [column for column in free if column not in used])
             notes.insert(0, "wide table, with a column for each site")
             ids = value_names(table, used)
             times, grid = self.timeline.arrange(replace(records, values=self._numbers(table, used)), notes)
