@@ -13,6 +13,7 @@ _MODULES = {
     "bounds": "tfstvae.bounds",
     "datasets": "tfstvae.data.datasets",
     "layers": "tfstvae.layers",
+    "orderbook": "tfstvae.orderbook",
     "scores": "tfstvae.scores",
     "zoo": "tfstvae.zoo",
 }

@@ -17,6 +17,7 @@ class Entry(NamedTuple):
 
 
 _VARIATIONAL = "tfstvae.models.variational"
+_BASELINES = "tfstvae.models.baselines"
 _CLASSICAL = "tfstvae.models.classical"
 
 MODELS = {
@@ -28,6 +29,16 @@ MODELS = {
         f"{_VARIATIONAL}:SIPriorVarConvLSTM", "explicit posterior, semi-implicit prior"
     ),
     "var_convlstm": Entry(f"{_VARIATIONAL}:VarConvLSTM", "explicit posterior and prior"),
+    "mlp": Entry(f"{_BASELINES}.mlp:MLP", "dense layers over all sites"),
+    "cnn": Entry(f"{_BASELINES}.cnn:CNN", "convolutions over maps of lagged values"),
+    "lstm": Entry(f"{_BASELINES}.lstm:LSTM", "an LSTM over all sites"),
+    "convlstm": Entry(f"{_BASELINES}.convlstm:ConvLSTM", "a ConvLSTM with no latent"),
+    "st_ann": Entry(f"{_BASELINES}.st_ann:STANN", "dense layers over a site and its neighbours"),
+    "deepst": Entry(f"{_BASELINES}.deepst:DeepST", "convolutions over recent, daily and weekly lags"),
+    "st_resnet": Entry(f"{_BASELINES}.st_resnet:STResNet", "a residual network for each kind of lag"),
+    "deep_predictor": Entry(
+        f"{_BASELINES}.deep_predictor:DeepPredictor", "penalised dense layers with Monte Carlo dropout"
+    ),
     "historical_average": Entry(f"{_CLASSICAL}.averages:HistoricalAverage", "the mean of the last seasons"),
     "seasonal_naive": Entry(f"{_CLASSICAL}.averages:SeasonalNaive", "the last season again"),
     "elastic_net": Entry(f"{_CLASSICAL}.elastic_net:ElasticNet", "seasonal means and a penalised regression"),
