@@ -160,7 +160,8 @@ class Network(ObjectiveModel, Forecaster):
         """The method `name`, compiled once."""
         graphs = vars(self).setdefault("_graphs", _Untracked())
         if name not in graphs.known:
-            graphs.known[name] = compiled(self, getattr(self, name), **shapes)
+            # A traced graph would demand the arguments that the method has defaults for.
+            graphs.known[name] = compiled(self, lambda **given: getattr(self, name)(**given), **shapes)
         return graphs.known[name]
 
     def check_support(self, values: np.ndarray) -> None:

@@ -172,7 +172,8 @@ class Autoregressive(NeuralForecaster):
         }
 
     def examine(self, held_out: Windows) -> tuple[float, None]:
-        return float(self.over(held_out, "objective")["log_loss"].mean()), None
+        # A change of units shifts the log loss. It only scales this, which `fit` compares in ratios.
+        return float(np.exp(min(self.over(held_out, "objective")["log_loss"].mean(dtype=float), 700))), None
 
     def _warm_state(self, request: Batch) -> Any:
         """The state after the last frames of the history, for each path of a chunk."""
