@@ -124,6 +124,21 @@ def compiled(
     return run
 
 
+def _apply(optimizer: keras.optimizers.Optimizer, gradients: list[Tensor], weights: list[Any]) -> None:
+    """Make the update that one replica would make from the sum of the replicas' gradients."""
+    replica = tf.distribute.get_replica_context()
+    if tf.distribute.has_strategy():
+        # Keras clips each replica's gradient, then sums them. So the first gets the sum, and the rest zeros.
+        first = tf.cast(tf.equal(replica.replica_id_in_sync_group, 0), "float32")
+        gradients = [first * gradient for gradient in replica.all_reduce("SUM", gradients)]
+        if isinstance(optimizer, keras.optimizers.Muon):
+            # Its decay assigns to the weights, which mirrored ones allow only outside the replicas.
+            optimizer._apply_weight_decay = lambda weights: tf.distribute.get_replica_context().merge_call(
+                lambda _: type(optimizer)._apply_weight_decay(optimizer, weights)
+            )
+    optimizer.apply(gradients, weights)
+
+
 class ObjectiveModel(keras.Model):
     """A model whose `train_step` minimises `objective(batch, training)["loss"]` and logs every term."""
 
@@ -142,6 +157,21 @@ class ObjectiveModel(keras.Model):
             self.batch_size, self.train_function, self.test_function = batch_size, None, None
         return batch_size
 
+    def agreed(self, score: float) -> float:
+        """The workers' mean of `score`. Rounding must not let one of them stop training before the others."""
+        if not self._on_many_workers():
+            return score
+        return float(self.distribute_strategy.reduce("MEAN", tf.constant(score, "float64"), axis=None))
+
+    def _on_many_workers(self) -> bool:
+        return not JAX and self.distribute_strategy.extended._in_multi_worker_mode()
+
+    def _maybe_symbolic_build(self, *arguments: Any, **keywords: Any) -> None:
+        # Keras's own averages a batch over the replicas, which fails on several workers.
+        if self._distribute_strategy is not None and not self.optimizer.built:
+            with self.variable_scope():
+                self.optimizer.build(self.trainable_weights)
+
     def _with_static_shapes(self, batch: Batch) -> Batch:
         windows = (self.batch_size or len(batch["seed"])) // self.distribute_strategy.num_replicas_in_sync
         return {name: tf.ensure_shape(tensor, [windows, *tensor.shape[1:]]) for name, tensor in batch.items()}
@@ -157,7 +187,9 @@ class ObjectiveModel(keras.Model):
     def _log(self, terms: Batch, batch: Batch) -> Batch:
         for name, tracker in self.trackers.items():
             tracker.update_state(terms[name], batch["weight"])
-        return {name: tracker.result() for name, tracker in self.trackers.items()}
+        # On several workers Keras averages the logs along an axis, so they need one.
+        shape = (1,) if self._on_many_workers() else ()
+        return {name: ops.reshape(tracker.result(), shape) for name, tracker in self.trackers.items()}
 
     @_plain_python
     def train_step(self, *arguments: Any) -> Any:
@@ -168,7 +200,7 @@ class ObjectiveModel(keras.Model):
             # Replicas' gradients are summed.
             loss = ops.mean(terms["loss"]) / self.distribute_strategy.num_replicas_in_sync
         gradients = tape.gradient(loss, self.trainable_weights)
-        self.optimizer.apply([tf.convert_to_tensor(g) for g in gradients], self.trainable_weights)
+        _apply(self.optimizer, [tf.convert_to_tensor(g) for g in gradients], self.trainable_weights)
         return self._log(terms, arguments[0])
 
     @_plain_python
