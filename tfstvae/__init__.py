@@ -25,6 +25,7 @@ _HOMES = {
     "load": "tfstvae.zoo",
     "read": "tfstvae.data.read",
     "read_covariates": "tfstvae.data.read",
+    "search": "tfstvae.tuning.search",
     "simulate_city": "tfstvae.data.simulate",
 }
 __all__ = sorted([*_MODULES, *_HOMES])  # noqa: PLE0605

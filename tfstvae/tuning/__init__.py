@@ -1,0 +1,1 @@
+"""Cross-validated search over the settings of any model of the zoo."""
