@@ -16,13 +16,14 @@ def test_shape_and_labels(sites, days):
     assert not city.equals(simulate_city(sites=sites, days=days, seed=2))
 
 
-def test_every_district_may_or_may_not_exceed_capacity_on_such_an_evening():
+def test_districts_that_peak_in_the_evening_may_or_may_not_exceed_capacity():
     city = simulate_city(days=700)
     times = city.indexes["time"]
     evenings = city[(times.day_of_week == 4) & (times.hour >= 18), :, 0].groupby("district").sum("site")
     peaks = evenings.transpose("time", "district").values.reshape(100, 6, -1).max(1)
     chance = (peaks > city["capacity"].groupby("district").sum().values).mean(0)
-    assert ((chance > 0.1) & (chance < 0.7)).all()
+    assert ((chance > 0.1) & (chance < 0.7)).sum() == 4
+    assert (chance < 0.01).sum() == 2  # Offices peak by day.
 
 
 def test_offices_empty_at_weekends_and_shocks_are_shared():

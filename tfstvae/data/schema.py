@@ -164,6 +164,13 @@ class Schema:
             )
         return times if times.tz is None else times.tz_convert(self.timezone)
 
+    def _with_fitted_name(self, data: xr.DataArray) -> xr.DataArray:
+        """A wide file has no name for its one variable, so "value" stands for any."""
+        names = {name.casefold() for name in (*self.labels[-1], *_labels(data, "variable"))}
+        if self.shape[-1] == data.sizes["variable"] == 1 and len(names - {"value"}) < 2:
+            return data.assign_coords(variable=list(self.labels[-1]))
+        return data
+
     def align(self, data: xr.DataArray) -> tuple[pd.DatetimeIndex, np.ndarray]:
         """Check `data` against the schema. Return its stamps and a float32 (time, series) matrix."""
         times = self.in_zone(times_of(data))
@@ -171,6 +178,7 @@ class Schema:
             raise ValueError(f"The data's dimensions are {data.dims}, not the fitted {('time', *self.dims)}.")
         if len(times) > 1 and not times.equals(self.stamps(times[0], len(times))):
             raise ValueError(f"The data's time step is {step_of(times)}, not the fitted {self.step}.")
+        data = self._with_fitted_name(data)
         for dim, labels in zip(self.dims, self.labels, strict=True):
             data = _ordered(data, dim, labels, "the data")
         with np.errstate(over="ignore"):
@@ -228,7 +236,7 @@ class Schema:
             paths.reshape(*paths.shape[:2], *self.shape), dims=("sample", "time", *self.dims)
         )
         for dim, labels in zip(self.dims, self.labels, strict=True):
-            if (found := _labels(data, dim)) != labels:
+            if (found := _labels(data, dim)) != labels and len(labels) > 1:
                 array = array.isel({dim: pd.Index(labels).get_indexer(found)})
         static = {name: coord.variable for name, coord in data.coords.items() if "time" not in coord.dims}
         return array.assign_coords(static | {"time": future}).assign_attrs(data.attrs).rename(data.name)

@@ -58,7 +58,7 @@ def simulate_city(*, sites: int = 36, days: int = 42, seed: int = 0) -> xr.DataA
     Homes, offices and nightlife have their own daily and weekly cycles. Shocks are shared by the city and
     by each district, crowds gather now and then, and sites go silent for some hours. Each site has a
     `latitude`, `longitude`, `district` and `capacity`. A district's summed capacity lies a little above
-    its expected peak in the six hours after the last row, so that it may or may not be exceeded.
+    its expected peak on the last day, so that one that peaks in the evening may or may not exceed it.
     """
     for name, value in (("sites", sites), ("days", days)):
         if not isinstance(value, int | np.integer) or value < 1:
@@ -89,8 +89,8 @@ def simulate_city(*, sites: int = 36, days: int = 42, seed: int = 0) -> xr.DataA
 
     capacity = np.empty(sites)
     for index in range(len(names)):
-        evening = usual[steps:, district == index]
-        capacity[district == index] = rng.uniform(1.05, 1.12) * evening[evening.sum(1).argmax()]
+        day = usual[-24:, district == index]
+        capacity[district == index] = rng.uniform(1.05, 1.12) * day[day.sum(1).argmax()]
 
     return xr.DataArray(
         traffic.round(2)[..., None],

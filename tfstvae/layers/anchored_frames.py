@@ -93,7 +93,7 @@ class AnchoredFrames(Observation):
         marginal = Marginal(self.domain.output_kind, *expected[:4])
         log_prob = marginal.log_prob(values)
         pinball = marginal.pinball(values)
-        losses = -log_prob * seen if pinball is None else 2 * pinball * seen / scaling.typical_size
+        losses = -log_prob * mask if pinball is None else 2 * pinball * mask / scaling.typical_size
         level = ops.stop_gradient(
             marginal.level(values, random.uniform(ops.shape(values), random.fold(seed, 1)))
         )

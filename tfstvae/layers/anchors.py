@@ -21,6 +21,11 @@ CEILING = 6.0
 """Encoded values are near 1. Past this they are spikes, and are clipped."""
 
 
+def dense(units: int, gain: float = 0.33, **kwargs: Any) -> keras.layers.Dense:
+    """A layer that starts small, so that the network starts near its plain seasonal guess."""
+    return keras.layers.Dense(units, kernel_initializer=keras.initializers.VarianceScaling(gain), **kwargs)
+
+
 class Seasons:
     """Which rows a window reads: its own stretch of time, and that stretch at each seasonal lag.
 
@@ -81,10 +86,8 @@ class Anchors(keras.layers.Layer):
     def __init__(self, domain: Domain, seasons: Seasons) -> None:
         super().__init__(dtype="float32")
         self.domain, self.seasons = domain, seasons
-        self.site_input = keras.layers.Dense(16)
-        self.site_output = keras.layers.Dense(HEADS, use_bias=False)
-        self.city_input = keras.layers.Dense(32, "silu")
-        self.city_output = keras.layers.Dense(16 + HEADS)
+        self.site_input, self.site_output = dense(16), dense(HEADS, gain=0.1, use_bias=False)
+        self.city_input, self.city_output = dense(32, activation="silu"), dense(16 + HEADS, gain=0.1)
         ages, weekly = seasons.ages, seasons.weekly
         self.priors = np.stack([2.5 * weekly - 0.02 * ages, -0.7 * ages, -0.1 * ages], -1)
         self.means = np.stack([0.9**ages, weekly * 0.97**ages + 1e-3 * 0.9**ages]).astype("float32")

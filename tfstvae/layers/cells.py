@@ -1,4 +1,4 @@
-"""Convolutional recurrent cells. Both work in `keras.layers.RNN` and in a loop of your own."""
+"""Convolutional recurrent cells. Call them in a loop of your own, from `get_initial_state` on."""
 
 from collections.abc import Sequence
 from typing import Any

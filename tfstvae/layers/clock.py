@@ -39,7 +39,7 @@ class Clock:
         first = pd.Timestamp(epoch, unit="s", tz="UTC").tz_convert(schema.timezone)
         wall = first.tz_localize(None)
         self.first_second = int((wall - wall.normalize()).total_seconds())
-        self.first_weekday = wall.weekday()
+        self.first_weekday = wall.day_of_week
         self.changes, self.shifts = np.zeros(0, "int32"), np.zeros(1, "int32")
         if schema.timezone is not None and self.step < DAY:
             self._find_clock_changes(first)

@@ -94,8 +94,9 @@ class Marginal:
         knots = self.likelihood.knots(self.loc, self.scale, self.shape)
         if knots is None:
             return None
-        # At an observed zero, a quantile below zero is as good as zero.
-        floor = ops.where((values <= 0) & self.support.nonnegative, 0.0, -np.inf)
-        error = values - ops.maximum(self.units.decode(knots), floor)
+        quantiles = self.units.decode(knots)
+        # At an observed zero, a quantile below zero is as good as zero. The small rest keeps it from drifting.
+        excused = 0.95 * ops.cast((values <= 0) & self.support.nonnegative, "float32")
+        error = values - quantiles - excused * ops.relu(-quantiles)
         slopes = knots_before(values, _LEVELS) - ops.cast(error < 0, "float32")
         return ops.sum(error * (slopes * knots_before(values, _WEIGHTS)), 0)

@@ -10,7 +10,7 @@ from keras import ops
 from tfstvae.backend import Batch, Tensor
 from tfstvae.data import layout
 from tfstvae.layers import random
-from tfstvae.layers.anchors import HEADS, RECENT, SPAN_MEANS, SPANS, Anchored, Anchors, Seasons, pool
+from tfstvae.layers.anchors import HEADS, RECENT, SPAN_MEANS, SPANS, Anchored, Anchors, Seasons, dense, pool
 from tfstvae.layers.domain import Domain
 from tfstvae.layers.scaling import Units, either
 
@@ -52,7 +52,7 @@ class Outlook(keras.layers.Layer):
         super().__init__(dtype="float32")
         self.domain, self.seasons, self.context = domain, seasons, seasons.context
         self.anchors = Anchors(domain, seasons)
-        dense, narrow, series = keras.layers.Dense, max(8, width // 2), domain.series
+        narrow, series = max(8, width // 2), domain.series
         self.embedding = self.add_weight(
             (series, EMBEDDING), keras.initializers.RandomNormal(0, 0.1), name="embedding"
         )
@@ -87,7 +87,7 @@ class Outlook(keras.layers.Layer):
             domain.known_size,
             domain.output_kind.likelihood.shapes,
         ]
-        self.head = dense(sum(self.head_sizes), kernel_initializer=keras.initializers.VarianceScaling(0.003))
+        self.head = dense(sum(self.head_sizes), gain=0.003)
 
         offsets = np.arange(seasons.block)[:, None] - seasons.margin - np.arange(self.context)
         self.smoothing = np.float32((abs(offsets) <= seasons.margin) / (2 * seasons.margin + 1))
@@ -197,7 +197,7 @@ class Outlook(keras.layers.Layer):
                 effects * news[0][:, :, : domain.known_size], 2, keepdims=True
             )
         loc = loc[:, :, 0] + volatility * shift[:, :, 0]
-        scale = volatility * ops.exp(ops.clip(spread[:, :, 0], -5, 4))
+        scale = volatility * ops.exp(4 * ops.tanh(spread[:, :, 0] / 4))
         loc, scale = ops.transpose(loc, (0, 2, 1)), ops.transpose(scale, (0, 2, 1))
         return Expected(loc, scale, ops.transpose(shape, (0, 3, 1, 2)), past.units, features)
 

@@ -12,7 +12,8 @@ def fold(seed: Tensor, stream: int | Tensor) -> Tensor:
     """Another seed for each `stream`. The generators need seeds that differ, not ones that look random."""
     seed = ops.cast(seed, "int32")
     first, second = seed[..., :1], seed[..., 1:]
-    return ops.concatenate([second * 1_664_525 + stream + 1, first * 22_695_477 + second], -1)
+    mixed = second * 1_664_525 + (stream + 1) * 69_069
+    return ops.concatenate([mixed, first * 22_695_477 + mixed * (2 * mixed + 1)], -1)  # int32 wraps around.
 
 
 def _by_row(kind: Literal["normal", "uniform"], shape: Sequence[int], seed: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The course of one `fit`: learn while held-out rows improve, then cool down on all rows."""
+"""The course of one `fit`: learn until held-out rows get worse, then cool down on all rows."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +12,8 @@ from tfstvae.models.windows import Windows
 EVERY = 10
 """Steps between changes of the learning rate, and between the snapshots that an epoch's average is made of."""
 WARMUP = 40
-COOLING_SHARE = 0.4
+COOLING_SHARE = 0.5
+TOLERANCE, PATIENCE = 0.02, 3
 
 
 class Schedule(keras.callbacks.Callback):
@@ -20,7 +21,7 @@ class Schedule(keras.callbacks.Callback):
 
     In the first the learning rate is steady and the latest rows are held out. Each epoch's average weights
     are scored on them, as `held_out` in the logs. Unless the epochs were given, the stage ends when that
-    score stops improving, and goes back to the best weights. The second stage learns from all rows while
+    score has clearly risen, and goes back to the best weights. The second stage learns from all rows while
     the rate falls to zero. Last, the calibration found on the held-out rows is applied.
     """
 
@@ -48,7 +49,8 @@ class Schedule(keras.callbacks.Callback):
         if held_out is not None:
             self.cooling_from = min(round(self.cooling_from), epochs - 0.5)
         self.planned_cooling = self.cooling_from
-        self.best: tuple[float, int, list[np.ndarray]] = (np.inf, first_epoch, [])
+        self.best: tuple[float, int, list[np.ndarray], Any] = (np.inf, first_epoch, [], None)
+        self.worse_epochs = 0
         self.calibrate: Callable[[], None] | None = None
         self.rate: float | None = None
 
@@ -106,16 +108,18 @@ class Schedule(keras.callbacks.Callback):
             current = self._weights()
             average = [np.mean(values, 0) for values in zip(current, *self.snapshots, strict=True)]
             self._assign(average)
-            logs["held_out"], calibrate = self.model.examine(self.held_out)
-            if logs["held_out"] < self.best[0] or not self.open_ended:
-                self.best, self.calibrate = (logs["held_out"], epoch + 1, average), calibrate
-            useful = self.best[1] - self.first_epoch
-            stale = epoch + 1 - self.best[1] >= max(4, useful // 2)
-            if self.open_ended and stale:
-                current, self.cooling_from = self.best[2] or current, epoch + 1
-                self.end = min(
-                    self.end, self.cooling_from + max(3, round(useful * COOLING_SHARE / (1 - COOLING_SHARE)))
-                )
+            score, calibrate = self.model.examine(self.held_out)
+            logs["held_out"] = self.model.agreed(score)
+            self.calibrate = calibrate
+            if logs["held_out"] < self.best[0]:
+                self.best = (logs["held_out"], epoch + 1, average, calibrate)
+            # At a steady rate the score wavers and stalls long before learning ends: only a clear rise counts.
+            worse = logs["held_out"] > self.best[0] + TOLERANCE * abs(self.best[0])
+            self.worse_epochs = self.worse_epochs + 1 if worse else 0
+            if self.open_ended and self.worse_epochs >= PATIENCE:
+                _, best_epoch, current, self.calibrate = self.best
+                self.cooling_from = epoch + 1
+                self.end = min(self.end, self.cooling_from + max(PATIENCE + 1, best_epoch - self.first_epoch))
             self._assign(current)
         if epoch + 1 >= self.end:
             self.model.stop_training = True

@@ -45,7 +45,7 @@ class VariationalModel(NeuralForecaster):
         kl_cycles: cycles of KL annealing; 0 or 4.
         precision: `"float32"`, `"bfloat16"`, or `"auto"` for bfloat16 on a GPU from 1,024 cells on. Weights and
             the bound's sums stay in float32.
-        learning_rate: 0.01 or 0.001.
+        learning_rate: 0.007 or 0.001.
 
     >>> model = DSIVarConvLSTM(filters=4)
     """
@@ -80,7 +80,7 @@ class VariationalModel(NeuralForecaster):
 
         self.features = self.root_scale = one_of("features", features, (True, False))
         self.logged = ("loss", "bound", "log_likelihood", "kl", "b_k", *(("outlook",) if features else ()))
-        super().__init__(learning_rate=chosen(learning_rate, 1e-2, 1e-3), **shared)
+        super().__init__(learning_rate=chosen(learning_rate, 7e-3, 1e-3), **shared)
         self.filters = whole_number("filters", chosen(filters, 8, 32))
         self.depth = whole_number("depth", chosen(depth, 1, 3))
         self.latent = whole_number("latent", chosen(latent, 8, 32), 0)
@@ -112,7 +112,7 @@ class VariationalModel(NeuralForecaster):
             adam_beta_2=0.99,
             weight_decay=0.05,
             adam_weight_decay=0.05,
-            global_clipnorm=1.0,
+            clipnorm=1.0,  # By weight: clipped together, the bound's large gradients would starve the outlook.
             exclude_layers=["^(?!.*hidden)"],
         )
 
@@ -185,7 +185,9 @@ class VariationalModel(NeuralForecaster):
         if not self.features:
             return int(np.clip(2048 // cells, 1, 32)), 1000
         batch_size = int(np.clip(round(1024 / series), 2 if series < 1024 else 1, 32))
-        return batch_size, int(np.clip(5e6 / (batch_size * series), 500, 4000))
+        # About five passes over the rows, within a budget of work that does not grow with the data.
+        most = np.clip(5e6 / (batch_size * series), 500, 4000)
+        return batch_size, int(min(max(5 * self.domain.length / batch_size, 800), most))
 
     def infer(self, batch: Batch, training: bool = False, prior_sets: int = 1) -> tuple[Batch, Inference]:
         """The observation model's notes on a batch of windows, and the recurrence's inference from them."""

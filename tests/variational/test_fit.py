@@ -1,0 +1,81 @@
+"""Keras's arguments, the two stages of a fit, and which rows each may read."""
+
+import numpy as np
+import pytest
+from simulated import TINY, counts, untrained
+
+import tfstvae as tv
+from tfstvae.backend import keras
+from tfstvae.models.windows import Table, Windows
+
+
+def test_keras_arguments_keep_their_meaning(tmp_path):
+    data, steps = counts(), []
+    model = tv.zoo.create(features=False, **TINY)
+    callbacks = [
+        keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: steps.append(batch)),
+        keras.callbacks.ModelCheckpoint(tmp_path / "best.keras", save_best_only=True),
+    ]
+    options = {"steps_per_epoch": 4, "batch_size": 3, "verbose": 0}
+    logs = model.fit(data[:200], epochs=3, validation_data=data[200:], callbacks=callbacks, **options).history
+    assert steps == [0, 1, 2, 3] * 3
+    assert len(logs["val_bound"]) == len(logs["val_loss"]) == 3
+    assert tv.load(tmp_path / "best.keras").fitted_span[1] == data.indexes["time"][-1].isoformat()
+
+    graph = model.train_function
+    stop = keras.callbacks.EarlyStopping("loss", min_delta=1e9, patience=1)
+    assert model.fit(data, epochs=9, initial_epoch=3, callbacks=[stop], **options).epoch == [3, 4]
+    assert model.train_function is graph
+    assert float(model.optimizer.learning_rate) == pytest.approx(1e-3)
+
+
+def test_a_seed_makes_a_fit_repeatable_and_training_goes_on_after_a_load(tmp_path):
+    def fit(model):
+        return model.fit(counts(), epochs=3, steps_per_epoch=10, batch_size=4, verbose=0).history["bound"]
+
+    first, second = (tv.zoo.create(features=False, seed=0, learning_rate=0.01, **TINY) for _ in range(2))
+    course = fit(first)
+    assert course == pytest.approx(fit(second), rel=1e-5)
+    first.save(tmp_path / "model.keras")
+    later = fit(tv.load(tmp_path / "model.keras"))
+    assert later == pytest.approx(fit(second), rel=1e-4)
+    assert later[-1] > course[0]
+
+
+def test_an_open_ended_fit_stops_on_held_out_rows_and_then_learns_from_them(monkeypatch):
+    data, reached = counts(), []
+    model = tv.zoo.create(features=False, **TINY)
+    scores = iter([5, 3, 3.01, 4, 4, 4])
+    monkeypatch.setattr(model, "examine", lambda held_out: (next(scores), None), raising=False)
+    cut = Windows.__getitem__
+    monkeypatch.setattr(Windows, "__getitem__", lambda self, i: reached.append((self.epoch, self.stop)) or cut(self, i))
+    assert len(model.fit(data, steps_per_epoch=3, verbose=0).epoch) == 10
+    stops = dict(reached)
+    assert all(stops[epoch] < 0.9 * len(data) for epoch in range(6))
+    assert all(stops[epoch] == len(data) for epoch in range(6, 10))
+
+
+def test_training_windows_read_neither_held_out_rows_nor_their_own_targets():
+    model = untrained(counts(900))
+    numbered = np.arange(900, dtype="float32")[:, None].repeat(5, 1)
+    windows = Windows(Table(numbered, np.zeros((900, 1, 0)), 0), model.cutter(), 64, 0, stop=700, steps=8)
+    outlook = model.observation.outlook
+    stretch = outlook.steps.stop + outlook.seasons.margin
+    for index in range(8):
+        values = windows[index]["values"][..., 0]
+        assert np.nanmax(values) < 700
+        targets, lagged = values[:, outlook.steps], values[:, stretch:]
+        assert np.isfinite(targets).all()
+        assert not (lagged[:, :, None] == targets[:, None]).any()
+
+
+@pytest.mark.parametrize("validation", [slice(200, None), slice(None), slice(210, None)])
+def test_validation_scores_only_rows_after_training_and_reads_training_as_history(validation):
+    data = counts()
+    model = untrained(data[:200])
+    training = model.windows_for(data[:200], None).table
+    windows = model.windows_for(data[validation], None, after=training)
+    assert windows.origins[0] + windows.table.first_row >= 200
+    row = 199 - windows.table.first_row
+    np.testing.assert_array_equal(windows.table.values[row], data[199, :, 0])
+    np.testing.assert_array_equal(windows.table.values[-1], data[-1, :, 0])
