@@ -149,14 +149,14 @@ def _standardised(inputs: np.ndarray, arrays: dict[str, np.ndarray]) -> np.ndarr
 class DeepClassifier(Classifier):
     """The deep predictor's network with a softmax: `depth` ReLU layers of `units`, with dropout.
 
-    An event's loss is its cross-entropy plus `l1 sum |W| + l2 sum W^2`. Training stops when the held-out
-    events stop gaining, or after `epochs` of 50 balanced batches.
+    It minimises the summed cross-entropy plus `l1 sum |W| + l2 sum W^2`, so the penalty counts for less the
+    more moves there are. Training stops when held-out events stop gaining, or after `epochs` of 50 batches.
     """
 
     units: int = 100
     depth: int = 3
-    l1: float = 1e-4
-    l2: float = 1e-3
+    l1: float = 1.0
+    l2: float = 10.0
     dropout: float = 0.1
     learning_rate: float = 1e-3
     epochs: int = 40

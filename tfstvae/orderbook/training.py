@@ -16,11 +16,13 @@ BATCH_SIZE, STEPS, PATIENCE = 96, 50, 6
 
 
 class SoftmaxNetwork(ObjectiveModel):
-    def __init__(self, settings: "DeepClassifier", inputs: int) -> None:
+    def __init__(self, settings: "DeepClassifier", examples: "Examples") -> None:
         super().__init__()
-        self.l1, self.l2, self.batch_size = settings.l1, settings.l2, BATCH_SIZE
+        # Balancing repeats rare moves: this many distinct balanced examples would tell as much.
+        effective = len(MOVES) ** 2 / float((1 / np.bincount(examples.labels)).sum())
+        self.l1, self.l2, self.batch_size = settings.l1 / effective, settings.l2 / effective, BATCH_SIZE
         self.dense = DenseStack(len(MOVES), settings.units, settings.depth, settings.dropout, settings.seed)
-        self.dense.build((None, inputs))
+        self.dense.build((None, examples.inputs.shape[1]))
         self.trackers, self.built = {"loss": keras.metrics.Mean("loss")}, True
 
     def objective(self, batch: Batch, training: bool = False) -> Batch:
@@ -57,7 +59,7 @@ def train(
     settings: "DeepClassifier", examples: "Examples", held_out_loss: Callable[["Weights"], float]
 ) -> "Weights":
     """The weights of the epoch with the lowest held-out loss."""
-    network = SoftmaxNetwork(settings, examples.inputs.shape[1])
+    network = SoftmaxNetwork(settings, examples)
     network.compile(keras.optimizers.Adam(settings.learning_rate, global_clipnorm=1.0))
     lowest, best_epoch, best = np.inf, 0, []
 
