@@ -168,7 +168,7 @@ class ObjectiveModel(keras.Model):
 
     def _maybe_symbolic_build(self, *arguments: Any, **keywords: Any) -> None:
         # Keras's own averages a batch over the replicas, which fails on several workers.
-        if self._distribute_strategy is not None and not self.optimizer.built:
+        if (JAX or self._distribute_strategy is not None) and not self.optimizer.built:
             with self.variable_scope():
                 self.optimizer.build(self.trainable_weights)
 
