@@ -124,6 +124,24 @@ def compiled(
     return run
 
 
+Feed: Any = keras.utils.PyDataset if JAX else tf.data.Dataset
+
+
+def feed(batches: keras.utils.PyDataset) -> Feed:
+    """`batches` for Keras's `fit` and `evaluate`.
+
+    Keras would autotune them under TensorFlow, and wait for the tuner's thread to wake after each epoch:
+    up to as long again as the epoch took.
+    """
+    if JAX:
+        return batches
+    signature = tree.map_structure(lambda array: tf.TensorSpec(array.shape, array.dtype), batches[0])
+    dataset = Feed.from_generator(lambda: iter(batches), output_signature=signature)
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return dataset.apply(tf.data.experimental.assert_cardinality(len(batches))).with_options(options)
+
+
 def _apply(optimizer: keras.optimizers.Optimizer, gradients: list[Tensor], weights: list[Any]) -> None:
     """Make the update that one replica would make from the sum of the replicas' gradients."""
     replica = tf.distribute.get_replica_context()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from tfstvae.backend import Batch, keras
+from tfstvae.backend import Batch, Feed, feed, keras
 from tfstvae.data import layout
 from tfstvae.data.schema import Covariates, Schema
 from tfstvae.layers.domain import unix_seconds
@@ -116,10 +116,10 @@ class NeuralForecaster(Network):
             self.note_fitted(schema.align(validation_data)[0])
         try:
             return super().fit(
-                windows,
+                feed(windows),
                 epochs=planned,
                 initial_epoch=initial_epoch,
-                validation_data=validation,
+                validation_data=validation and feed(validation),
                 callbacks=[schedule, *callbacks],
                 verbose=verbose,
                 **(kwargs | {"shuffle": False}),
@@ -202,11 +202,9 @@ class NeuralForecaster(Network):
         self, x: Any = None, *, covariates: Covariates | None = None, stride: int = 1, **kwargs: Any
     ) -> Any:
         """The terms that `fit` logs, on the windows of the labelled array `x`, as a dict."""
-        if not isinstance(x, Windows):
-            if "batch_size" in kwargs:
-                self.use_batch_size(kwargs.pop("batch_size"))
-            x, kwargs = (
-                self.windows_for(x, covariates, stride=stride),
-                {"verbose": 0, "return_dict": True} | kwargs,
-            )
-        return super().evaluate(x, **kwargs)
+        if isinstance(x, Feed):
+            return super().evaluate(x, **kwargs)
+        if "batch_size" in kwargs:
+            self.use_batch_size(kwargs.pop("batch_size"))
+        windows = self.windows_for(x, covariates, stride=stride)
+        return super().evaluate(feed(windows), **({"verbose": 0, "return_dict": True} | kwargs))

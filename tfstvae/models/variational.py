@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tfstvae import bounds
-from tfstvae.backend import ON_GPU, Batch, Tensor, keras, ops
+from tfstvae.backend import ON_GPU, Batch, Feed, Tensor, keras, ops
 from tfstvae.data.schema import Covariates
 from tfstvae.layers import random
 from tfstvae.layers.anchored_frames import AnchoredFrames
@@ -230,7 +230,7 @@ class VariationalModel(NeuralForecaster):
 
     def evaluate(self, x: Any = None, *, covariates: Covariates | None = None, **kwargs: Any) -> Any:
         """The bounds and the importance-weighted likelihood of the labelled array `x`; see `held_out_evidence`."""
-        if isinstance(x, Windows):
+        if isinstance(x, Feed):
             return super().evaluate(x, **kwargs)
         return held_out_evidence(self, x, covariates, **kwargs)
 
