@@ -4,6 +4,7 @@ import argparse
 import logging
 import signal
 import threading
+from logging.handlers import MemoryHandler
 
 from tfstvae.cli import options
 
@@ -25,7 +26,9 @@ def run(args: argparse.Namespace) -> None:
     from tfstvae.serving.server import Server
     from tfstvae.serving.watcher import log
 
-    log.addHandler(logging.StreamHandler())
+    # The log is held back until the server is up, so that a start that fails takes one line.
+    held = MemoryHandler(capacity=1)
+    log.addHandler(held)
     log.setLevel(logging.INFO)
     log.propagate = False
     with Server(
@@ -36,6 +39,8 @@ def run(args: argparse.Namespace) -> None:
         queue=args.queue,
         max_request_bytes=args.max_request_mb * 2**20,
     ) as server:
+        held.setTarget(logging.StreamHandler())
+        held.flush()
         stop = threading.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stop.set())

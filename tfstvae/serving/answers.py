@@ -44,7 +44,7 @@ def exceedance(paths: Tensor, threshold: Tensor) -> Batch:
 
 
 def totals(paths: Tensor, groups: Tensor) -> Batch:
-    """Sums of (sample, step, *place, variable) paths over (group, *place) masks, as `Forecast.sum` takes them."""
+    """Sums of (sample, step, *place, variable) paths over (group, *place) masks, as in `Forecast.sum`."""
     values, known = _known(paths)
     counted, variables = tf.reduce_all(known, 0), paths.shape[-1]
     members = tf.cast(tf.reshape(groups, (groups.shape[0], -1)), tf.float32)
@@ -60,8 +60,8 @@ def totals(paths: Tensor, groups: Tensor) -> Batch:
 def surprise(paths: Tensor, frame: Tensor) -> Batch:
     """How unusual `frame` is among (sample, ...) forecasts of it.
 
-    The frame joins the paths, and all are scored alike. If the model is right, the frame is then one more path,
-    and the rank of its overall score is a p-value, however the sites depend on each other.
+    The frame joins the paths, and all are scored alike. If the model is right, the frame is then one more
+    path, and the rank of its overall score is a p-value, however the sites depend on each other.
     """
     pooled, known = _known(tf.concat([frame[None], paths], 0))
     count = pooled.shape[0]

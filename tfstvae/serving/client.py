@@ -23,7 +23,7 @@ class Client:
     """A model on TF-Serving or `tfstvae serve`. Threads may share one client.
 
     The horizon, the number of paths and the quantile levels are those of the export. Every method takes the
-    history as `tfstvae.read` gives it, with sites in any order, and the same seed gives the same paths in all.
+    history as `tfstvae.read` gives it, with sites in any order. One seed gives the same paths in all.
 
     Args:
         address: `host:port`.
@@ -109,7 +109,7 @@ class Client:
         seed: int = 0,
         covariates: Covariates | None = None,
     ) -> Forecast:
-        """`forecast(data).sum(over)`, added up on the server: over all sites, by a coordinate or by a mapping."""
+        """`forecast(data).sum(over)`, added up on the server: all sites, or by a coordinate or mapping."""
         return self._ask(
             "totals", lambda question: served_totals(question, data, over), data, covariates, seed
         )
@@ -119,8 +119,8 @@ class Client:
     ) -> xr.Dataset:
         """How unusual the last row is, given the rows before it.
 
-        `score` is each series' signed surprise, on the scale of a standard normal. `overall` is their root mean
-        square, and `p_value` the model's chance of a frame with at least that.
+        `score` is each series' signed surprise, on the scale of a standard normal. `overall` is their root
+        mean square, and `p_value` the model's chance of a frame with at least that.
         """
 
         def answer(question: Question) -> xr.Dataset:

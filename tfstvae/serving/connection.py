@@ -1,5 +1,6 @@
 """Calls to one model on one server, with a deadline, retries, and errors that say what to do."""
 
+import os
 import random
 import time
 from collections.abc import Mapping
@@ -49,6 +50,8 @@ def _channel(address: str, tls: Tls) -> grpc.Channel:
     ]
     if tls is False:
         return grpc.insecure_channel(address, options)
+    if not isinstance(tls, bool | str | os.PathLike | grpc.ChannelCredentials):
+        raise ValueError(f"tls must be True, False, a PEM file's path or gRPC credentials, got {tls!r}.")
     if not isinstance(tls, grpc.ChannelCredentials):
         tls = grpc.ssl_channel_credentials(None if tls is True else Path(tls).read_bytes())
     return grpc.secure_channel(address, tls, options)

@@ -64,7 +64,7 @@ class Description:
         return self.history_needed, self.horizon
 
     def inputs(self) -> dict[str, Layout]:
-        """Each signature's inputs. No size is free: TF-Serving fails a batch whose requests differ in shape."""
+        """Each signature's inputs. No size is free: TF-Serving fails a batch of differing shapes."""
         schema = self.schema
         *places, variables = schema.shape
         further: dict[str, Layout] = {

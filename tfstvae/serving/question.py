@@ -20,7 +20,7 @@ _FAULTS = {
     Fault.INFINITE: "The data holds an infinite value. Mark missing values with NaN.",
     Fault.NEGATIVE: "The data has negative values, and the model was fitted on none. Mark them as missing "
     "if they are codes; otherwise fit a new model on data that has them.",
-    Fault.TIME: "The data's last stamp is too far from the years that the model was fitted on: check its dates.",
+    Fault.TIME: "The data's last stamp is too far from the years of the model's fit: check its dates.",
     Fault.COVARIATES: "The covariates lack a value, or hold an infinite one.",
 }
 

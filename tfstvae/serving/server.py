@@ -141,7 +141,8 @@ class Server:
         self.name, self.watcher = path.name, Watcher(path)
         self.watcher.poll()
         if self.watcher.served is None:
-            raise ValueError(f"No version in {folder} loads: export the model again.")
+            fault = self.watcher.ended[max(self.watcher.ended)]
+            raise ValueError(f"No version in {folder} loads: export the model again. The latest: {fault}")
 
         self._service = Service(self.name, self.watcher, workers, queue)
         # By default gRPC lets a second server share a port, and callers would reach either.

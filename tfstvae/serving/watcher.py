@@ -29,7 +29,7 @@ class Watcher:
         self._tried: dict[int, Stamp] = {}
 
     def poll(self) -> None:
-        """A broken version is tried again when its files change. Without a sound one, the loaded one stays."""
+        """A broken version is tried again when its files change. With no sound one, the loaded stays."""
         for number, path in sorted(versions(self.folder).items(), reverse=True):
             stamp, current = _stamp(path), self.served and self.served[0]
             unchanged = self._tried.get(number) == stamp
