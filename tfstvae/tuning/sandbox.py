@@ -1,5 +1,6 @@
 """The process in which a worker fits models. Its death costs one trial, and its end frees all memory."""
 
+import logging
 import os
 import signal
 import sys
@@ -44,6 +45,8 @@ def _follow(parent: int) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     tqdm.set_lock(threading.RLock())  # Its own is a semaphore, which a kill would leak with a warning.
+    # Each fold's fresh model is traced, which TensorFlow takes for a mistake from the fifth on.
+    logging.getLogger("tensorflow").addFilter(lambda record: "retracing" not in record.getMessage())
     threading.Thread(target=watch, daemon=True).start()
 
 

@@ -190,7 +190,7 @@ def _survey(space: Space) -> tuple[dict[str, dict[str, Any]], list[str]]:
 
 def _devices(gpus: Sequence[str], workers: int) -> str:
     used = [f"{count} x {name}" for name, count in Counter(gpus[:workers]).items()]
-    return f"Device: {', '.join(used) or f'CPU, {cpu_count()} cores'}. Workers here: {workers}."
+    return f"Device: {', '.join(used) or 'CPU'}. Cores: {cpu_count()}. Workers here: {workers}."
 
 
 def _run(chief: "Chief", folds: Folds, gpus: list[str], workers: int, address: str | None, say: Say) -> None:

@@ -38,6 +38,17 @@ class Trial:
         return zoo.create(self.model, **self.settings)
 
 
+def _cause(error: Exception) -> str:
+    """One line. An error in a TensorFlow graph has its cause after a stack trace, which is left out."""
+    text = str(error)
+    if text.startswith("Graph execution error"):
+        text = " ".join(
+            line for line in text.splitlines()[1:] if not line.startswith((" ", "\t", "Detected at"))
+        )
+    kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
+    return " ".join(f"{kind}{text}".split())[:500]
+
+
 def run_trial(folds: Folds, trial: Trial, limits: Sequence[float]) -> dict[str, Any]:
     """Score `trial` fold by fold, and stop once its mean so far is above that fold's limit."""
     scores, status, message = [], "completed", ""
@@ -51,8 +62,7 @@ def run_trial(folds: Folds, trial: Trial, limits: Sequence[float]) -> dict[str, 
                 status = "stopped"
                 break
     except Exception as error:  # Each library has its own kinds for running out of memory.
-        kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
-        status, message = "failed", " ".join(f"{kind}{error}".split())[:500]
+        status, message = "failed", _cause(error)
     return {"status": status, "scores": scores, "message": message}
 
 
