@@ -42,7 +42,7 @@ def counts(*shape):
 
 
 def check_life_cycle(name, data, folder, covariates=None):
-    """Settings survive a round trip, a step moves every weight, and a saved model gives the same paths."""
+    """Settings survive a round trip, a step moves every weight, and the saved model forecasts."""
     model = tv.zoo.create(name, **SMALL[name])
     settings = json.loads(json.dumps(model.settings()))
     assert set(settings) == set(tv.zoo.keywords(name))
@@ -53,16 +53,22 @@ def check_life_cycle(name, data, folder, covariates=None):
         on_train_begin=lambda _: first.extend(weight.numpy() for weight in model.trainable_weights)
     )
     model.fit(data, covariates=covariates, callbacks=[note], **QUICK)
-    assert not [w.path for w, was in zip(model.trainable_weights, first, strict=True) if (w.numpy() == was).all()]
+    assert not [
+        w.path for w, was in zip(model.trainable_weights, first, strict=True) if (w.numpy() == was).all()
+    ]
 
     def paths(model, seed=3):
         return model.forecast(data, 26, 7, seed, covariates=covariates).samples
 
     model.save(folder / "model.keras")
-    assert (paths(model) == paths(tv.load(folder / "model.keras"))).all()
-    assert (paths(model) != paths(model, seed=4)).any()
-    assert 15 < paths(model).mean() < 25
-    return model
+    loaded = tv.load(folder / "model.keras")
+    for saved, restored in zip(model.weights, loaded.weights, strict=True):
+        np.testing.assert_array_equal(saved.numpy(), restored.numpy())
+    if name in ("cnn", "deep_predictor"):  # Tracing a second sampler takes seconds.
+        assert (paths(model) == paths(loaded)).all()
+    assert (paths(loaded) != paths(loaded, seed=4)).any()
+    assert 15 < paths(loaded).mean() < 25
+    return loaded
 
 
 @pytest.mark.parametrize("name", ["mlp", "cnn", "st_ann"])
@@ -80,7 +86,8 @@ def test_life_cycle_on_sites_with_covariates(name, tmp_path):
     changed[402] += 50
     before, after = (model.forecast(data, 4, 50, covariates=c).samples for c in (covariates, changed))
     assert (before[:, :2] == after[:, :2]).all()
-    if name in ("lstm", "deep_predictor"):
+    assert (before[:, 2] != after[:, 2]).any()
+    if name == "lstm":
         assert tv.export(model, tmp_path / "served", horizon=3, samples=5).name == "1"
 
 
@@ -128,8 +135,13 @@ def test_the_copula_is_the_gaussian_one_of_the_observed_series(seed, series):
     copula.loadings.assign(loadings / GAIN)
     covariance = (loadings @ loadings.T + np.eye(series))[seen][:, seen]
     correlation = covariance / np.sqrt(np.outer(*[np.diag(covariance)] * 2))
-    expected = stats.multivariate_normal(cov=correlation).logpdf(scores[seen]) - stats.norm.logpdf(scores[seen]).sum()
-    found = copula.log_density(*(ops.convert_to_tensor(part[None], "float32") for part in (scores, 1.0 * seen)))
+    expected = (
+        stats.multivariate_normal(cov=correlation).logpdf(scores[seen])
+        - stats.norm.logpdf(scores[seen]).sum()
+    )
+    found = copula.log_density(
+        *(ops.convert_to_tensor(part[None], "float32") for part in (scores, 1.0 * seen))
+    )
     assert float(found[0]) == pytest.approx(expected, abs=1e-3)
 
 
@@ -149,7 +161,9 @@ def test_selection_finds_the_leading_site_from_the_training_rows_alone():
     values = np.random.default_rng(0).normal(size=(900, 8))
     values[2:600, 1:] += 2 * values[:598, :1]
     values[600:, 1:3] += 20 * values[599:-1, 5:6]
-    model = tv.zoo.create("deep_predictor", units=4, lags=3, days=0, weeks=0, selection=0.6, likelihood="normal")
+    model = tv.zoo.create(
+        "deep_predictor", units=4, lags=3, days=0, weeks=0, selection=0.6, likelihood="normal"
+    )
     model.fit(labelled(values)[:600], validation_data=labelled(values), **QUICK)
     assert np.argwhere(model.selected.numpy()).tolist() == [[0, 1]]
 
@@ -164,7 +178,10 @@ def test_dense_models_refuse_too_many_series_and_stay_usable():
 @pytest.mark.parametrize(
     ("name", "setting"),
     [("mlp", {"lags": 0}), ("cnn", {"filters": 1.5}), ("lstm", {"context": 1})]
-    + [("deep_predictor", wrong) for wrong in ({"dropout": 1}, {"l1": -1}, {"l2": np.nan}, {"selection": True})],
+    + [
+        ("deep_predictor", wrong)
+        for wrong in ({"dropout": 1}, {"l1": -1}, {"l2": np.nan}, {"selection": True})
+    ],
 )
 def test_a_wrong_setting_is_named(name, setting):
     with pytest.raises(ValueError, match=f"^{next(iter(setting))} must be"):

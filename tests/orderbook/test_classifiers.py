@@ -49,7 +49,9 @@ def test_a_seed_fixes_the_fit():
 
 @given(st.integers(1, 200))
 def test_probabilities_read_no_later_event(deep, count):
-    np.testing.assert_allclose(deep.probabilities(TEST[:count]), deep.probabilities(TEST[:300])[:count], atol=1e-5)
+    np.testing.assert_allclose(
+        deep.probabilities(TEST[:count]), deep.probabilities(TEST[:300])[:count], atol=1e-5
+    )
 
 
 def test_the_split_is_by_time_with_a_gap_and_moves_stay_inside_their_part():
@@ -73,7 +75,9 @@ def test_scores_against_counts_by_hand(linear):
     assert scores["auc"] == pytest.approx(np.mean(np.sign(pairs) + 1) / 2)
     assert scores["log_loss"] == pytest.approx(-np.log(chances["up"][up]).mean())
     curve = orderbook.roc_curves(linear, TEST).query("move == 'up'")
-    assert np.trapezoid(curve["true_positive_rate"], curve["false_positive_rate"]) == pytest.approx(scores["auc"])
+    assert np.trapezoid(curve["true_positive_rate"], curve["false_positive_rate"]) == pytest.approx(
+        scores["auc"]
+    )
 
 
 def test_the_depth_table():
@@ -81,14 +85,16 @@ def test_the_depth_table():
     majority, flat = table.loc["majority class", 0], (orderbook.moves(TEST).dropna() == "flat").mean()
     assert majority["f1"] == majority["f1_balanced"] == pytest.approx(2 * flat / (1 + flat) / 3)
     assert majority["auc"] == 0.5
-    assert (table["log_loss"].drop("majority class") < majority["log_loss"] - 0.05).tolist() == [True] * 3
+    assert (table["log_loss"].drop("majority class", level=0) < majority["log_loss"] - 0.05).tolist() == [
+        True
+    ] * 3
     assert table.loc[("selection + network", 1), "inputs"] < table.loc[("network", 1), "inputs"] == 7
 
 
 def test_learning_curves_and_plots(linear, tmp_path):
     curves = orderbook.learning_curves(linear, TRAIN, TEST, shares=(0.1, 1))
     assert curves["events"].groupby(level=[0, 1], sort=False).sum().tolist() == [889, 2999, 8899, 2999]
-    assert curves.loc[8900, "test"].equals(orderbook.by_class(linear, TEST))
+    assert curves.loc[8900].loc["test"].equals(orderbook.by_class(linear, TEST))
     figure = orderbook.plot_learning_curves(curves, tmp_path / "curves.png")
     assert figure.axes[2].lines[1].get_ydata()[-1] == curves.loc[(8900, "test", "up"), "f1_balanced"]
     figure = orderbook.plot_roc({"linear": linear}, TEST, tmp_path / "roc.png")
@@ -101,7 +107,10 @@ def test_save_and_load(deep, tmp_path):
     loaded = orderbook.load(tmp_path / "book.zip")
     assert repr(loaded) == repr(deep)
     assert loaded.probabilities(TEST).equals(deep.probabilities(TEST))
-    with zipfile.ZipFile(tmp_path / "later.zip", "w") as later, zipfile.ZipFile(tmp_path / "book.zip") as saved:
+    with (
+        zipfile.ZipFile(tmp_path / "later.zip", "w") as later,
+        zipfile.ZipFile(tmp_path / "book.zip") as saved,
+    ):
         later.writestr("tfstvae.json", json.dumps(json.loads(saved.read("tfstvae.json")) | {"format": 99}))
     with pytest.raises(ValueError, match="format 99"):
         orderbook.load(tmp_path / "later.zip")

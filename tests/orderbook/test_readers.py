@@ -33,7 +33,11 @@ def file(tmp_path):
         [HEADER, *(f"2024-01-31 09:30:00.{row}" for row in ROWS[::-1])],
         ["date," + HEADER, *(f"2024-01-0{row[0]},0{9 - int(row[0])}:00:0{row}" for row in ROWS)],
         ["ts,Ask1,AskVol1,Bid1,BidVol1,L2 Offer (USD),L2 Offer Qty,bidpx02,bidsz02", *ROWS],
-        ["t" + "".join(f",{s}[{n}].{v}" for n in "01" for s in ("asks", "bids") for v in ("price", "amount")), *ROWS],
+        [
+            "t"
+            + "".join(f",{s}[{n}].{v}" for n in "01" for s in ("asks", "bids") for v in ("price", "amount")),
+            *ROWS,
+        ],
     ],
 )
 def test_tables_of_levels_as_they_are_exported(file, lines):

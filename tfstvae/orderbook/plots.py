@@ -57,6 +57,7 @@ def plot_learning_curves(
                 axis.plot(
                     curves[score].xs((part, move), level=("part", "move")), "o-", color=colour, label=part
                 )
+            axis.update_datalim([(0, 0)])  # The margins are then those of axes that start at zero.
             axis.set(title=move, xlabel="Training events", xlim=(0, None), ylim=(0, None))
             axis.xaxis.set_major_formatter("{x:,.0f}")
             axis.locator_params("x", nbins=5)
