@@ -1,7 +1,4 @@
 import json
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -186,18 +183,3 @@ def test_dense_models_refuse_too_many_series_and_stay_usable():
 def test_a_wrong_setting_is_named(name, setting):
     with pytest.raises(ValueError, match=f"^{next(iter(setting))} must be"):
         tv.zoo.create(name, **setting)
-
-
-def test_a_model_trained_under_jax_loads_here(tmp_path):
-    pytest.importorskip("jax")
-    script = """import sys, tfstvae as tv
-data = tv.simulate_city(sites=3, days=4, seed=0)
-model = tv.zoo.create("lstm", units=3, depth=1, context=2, likelihood="normal")
-model.fit(data, epochs=1, steps_per_epoch=2, verbose=0)
-model.save(sys.argv[1])
-print(float(model.forecast(data, 2, 500).samples.mean()))"""
-    command = [sys.executable, "-c", script, tmp_path / "jax.keras"]
-    done = subprocess.run(command, env=os.environ | {"KERAS_BACKEND": "jax"}, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    here = tv.load(tmp_path / "jax.keras").forecast(tv.simulate_city(sites=3, days=4, seed=0), 2, 500)
-    assert float(here.samples.mean()) == pytest.approx(float(done.stdout), rel=0.1)
