@@ -73,7 +73,7 @@ def learning_curves(
     """`by_class` on the training and the test events, for twins fitted on the latest `shares` of `train`."""
     if not len(shares) or not all(0 < share <= 1 for share in shares):
         raise ValueError(f"shares must lie above 0 and up to 1, got {shares!r}.")
-    rows = {}
+    rows: dict[tuple[int, str], pd.DataFrame] = {}
     for share in shares:
         size = max(1, round(share * train.sizes["event"]))
         part = train.isel(event=slice(-size, None))

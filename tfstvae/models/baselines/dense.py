@@ -31,7 +31,7 @@ class DenseStack(keras.layers.Layer):
         small = keras.initializers.VarianceScaling(0.01, seed=last)
         self.head = keras.layers.Dense(outputs, kernel_initializer=small)
 
-    def build(self, input_shape: Sequence[int]) -> None:
+    def build(self, input_shape: Sequence[int | None]) -> None:
         for layer in (*self.hidden, self.head):
             layer.build(input_shape)
             input_shape = (None, layer.units)
@@ -63,7 +63,7 @@ class AllSites(Autoregressive):
         covariates = len(schema.covariates) * schema.covariates_by_site
         return schema.series * (self.lags + self.days + self.weeks + covariates + 7) * self.units
 
-    def start(self, schema: Schema, *rows: Any) -> None:  # type: ignore[override]
+    def start(self, schema: Schema, *rows: Any) -> None:
         if (weights := self._outer_weights(schema)) > MAX_WEIGHTS:
             raise ValueError(
                 f"{type(self).__name__} would need {weights:,} weights for {schema.series:,} series, over "
