@@ -4,17 +4,18 @@
     python benchmarks/accuracy.py --ideas --validation # what each idea of the thesis buys
     python benchmarks/accuracy.py --tasks los_loop --models deep_predictor mlp --seeds 0
 
-Each finished run is a line of `--out`, and is not run again.
+Each finished run is a line in `--out`, and is not run again.
 """
 
 import argparse
-import json
+import itertools
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
+from runs import Row, once, parser_for, summary
 from tasks import HORIZON, TASKS, Task
 
 import tfstvae as tv
@@ -53,8 +54,8 @@ def long_horizon_scores(model: Any, task: Task) -> dict[str, float]:
     return scores
 
 
-def run(task: Task, name: str, settings: dict[str, Any], args: argparse.Namespace, path: Path) -> dict[str, float]:
-    model, began = tv.zoo.create(name, **settings), time.perf_counter()
+def run(task: Task, name: str, settings: Row, seed: int, args: argparse.Namespace, path: Path) -> Row:
+    model, began = tv.zoo.create(name, **settings, seed=seed), time.perf_counter()
     model.fit(task.train, verbose=0, **({"epochs": args.epochs} if args.epochs else {}))
     scores = {"fit_seconds": time.perf_counter() - began}
     model.save(path)
@@ -69,36 +70,21 @@ def run(task: Task, name: str, settings: dict[str, Any], args: argparse.Namespac
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_for(__doc__, "out/accuracy", seeds=[0, 1, 2])
     parser.add_argument("--tasks", nargs="+", default=list(TASKS), choices=TASKS)
     parser.add_argument("--models", nargs="+", default=[tv.zoo.DEFAULT], choices=tv.zoo.MODELS)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--epochs", type=int, help="default: each model's own choice")
-    parser.add_argument("--ideas", action="store_true", help="no latent, Var, SI, semi-implicit prior and DSI")
+    parser.add_argument("--ideas", action="store_true", help="no latent, Var, SI, semi-implicit prior, DSI")
     parser.add_argument("--validation", action="store_true", help="score the span before the test span")
-    parser.add_argument("--out", type=Path, default=Path("out/accuracy"), help="results and fitted models")
     args = parser.parse_args()
-    args.out.mkdir(parents=True, exist_ok=True)
-    log = args.out / "results.jsonl"
-    log.touch()
     variants = IDEAS if args.ideas else {name: (name, {}) for name in args.models}
     setup = f"{'validation' if args.validation else 'test'}{'-ideas' * args.ideas}-{args.epochs or 'auto'}"
     rows = []
-    for seed in args.seeds:
-        for task in args.tasks:
-            for label, (name, settings) in variants.items():
-                key = {"setup": setup, "task": task, "model": label, "seed": seed}
-                done = [row for row in map(json.loads, log.read_text().splitlines()) if key.items() <= row.items()]
-                if not done:
-                    chosen = TASKS[task].validation() if args.validation else TASKS[task]
-                    seeded = settings | ({"seed": seed} if "seed" in tv.zoo.keywords(name) else {})
-                    path = args.out / f"{'-'.join(map(str, key.values()))}.keras"
-                    done = [key | run(chosen, name, seeded, args, path)]
-                    with log.open("a") as file:
-                        print(json.dumps(done[0]), file=file)
-                rows += done[:1]
-    table = pd.DataFrame(rows).drop(columns=["setup", "seed"]).groupby(["task", "model"], sort=False)
-    print(table.mean().join(table["crps"].std().rename("crps_sd")).T.to_string(float_format="{:.4g}".format))
+    for seed, task_name, (label, variant) in itertools.product(args.seeds, args.tasks, variants.items()):
+        task = TASKS[task_name].validation() if args.validation else TASKS[task_name]
+        key = {"setup": setup, "task": task_name, "model": label, "seed": seed}
+        rows.append(once(args.out, key, partial(run, task, *variant, seed, args)))
+    print(summary(rows, ["task", "model"], spread="crps"))
 
 
 if __name__ == "__main__":

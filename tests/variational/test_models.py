@@ -25,7 +25,8 @@ def first_batch(model, data):
 def test_trains_saves_loads_and_forecasts(name, features, cell, tmp_path):
     data = counts() if cell == "gru" else grid()
     model = tv.zoo.create(name, features=features, cell=cell, **TINY)
-    logs = model.fit(data, **BRIEFLY).history
+    model.compile(run_eagerly=True)  # One step costs less than its tracing, which other tests cover.
+    logs = model.fit(data, **BRIEFLY | {"steps_per_epoch": 1}).history
     assert logs["bound"][0] == pytest.approx(logs["log_likelihood"][0] - logs["kl"][0], abs=1e-3)
     assert (logs["b_k"][0] != 0) == model.semi_implicit_posterior
     model.save(tmp_path / "model.keras")
