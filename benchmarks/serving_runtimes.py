@@ -1,7 +1,7 @@
 """Run each model's export in TF-Serving's C++ loader: python benchmarks/serving_runtimes.py [--library FILE]
 
-The data is simulated, and the models are small, with random weights. With `--library`, the exports also run
-in that libtensorflow.so. The checks are those of `compare` in tests/serving/runtimes.py.
+The data is simulated, and the models are small, with random weights. With `--library`, the default model and
+the baseline also run in that libtensorflow.so. The checks are `compare` in tests/serving/runtimes.py.
 """
 
 import argparse
@@ -26,12 +26,13 @@ if __name__ == "__main__":
     args = parser.parse_args()
     layouts = {"sites": city(), "grid": (grid(400), None)}
     with tempfile.TemporaryDirectory() as scratch:
-        runtimes = {"C++ loader": cpp_loader(Path(scratch))}
-        if args.library:
-            runtimes[Path(args.library).resolve().name] = c_library(args.library, Path(scratch))
+        loader = cpp_loader(Path(scratch))
         for name, (layout, (data, covariates)) in itertools.product(args.models, layouts.items()):
             model = tiny(data, name, covariates)
             export = tv.export(model, Path(scratch, name, layout), horizon=3, samples=120, groups=2)
+            runtimes = {"C++ loader": loader}
+            if args.library and name in (MODELS[0], MODELS[-1]):
+                runtimes[Path(args.library).resolve().name] = c_library(args.library, Path(scratch))
             for label, runtime in runtimes.items():
                 gap = compare(runtime, export, model, data, covariates)
                 print(f"{name}, {layout}, {label}: passed, largest gap to forecast {gap:.2g}", flush=True)

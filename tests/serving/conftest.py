@@ -3,13 +3,19 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from serving.toys import Jitter, city, tiny
 from simulated import counts
 
 import tfstvae as tv
+from tfstvae.backend import tf
+from tfstvae.serving import protocol
 from tfstvae.serving.connection import ServingError
 from tfstvae.serving.server import Server
+
+# isort: split
+from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 
 @pytest.fixture(scope="session")
@@ -48,4 +54,9 @@ def toy(tmp_path_factory):
     models = Jitter(data), Jitter(data, 2.0)
     tv.export(models[0], folder, horizon=2, samples=10)
     tv.export(models[1], folder, horizon=100, samples=300)
+    for warmup in folder.glob(f"*/{protocol.WARMUP_FILE}"):
+        # The tests load these often, so each signature is left to compile on its first use.
+        request = protocol.predict_request("describe", {"unused": np.zeros(1, "int32")})
+        with tf.io.TFRecordWriter(str(warmup)) as writer:
+            writer.write(PredictionLog(predict_log={"request": request}).SerializeToString())
     return SimpleNamespace(data=data, models=models, folder=folder)

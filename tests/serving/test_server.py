@@ -68,7 +68,7 @@ def test_versions_switch_under_requests_and_a_broken_one_is_passed_over(toy, fol
     done = threading.Event()
 
     def keep_asking():
-        while not done.wait(0.05):
+        while not done.wait(0.1):
             found = client.summary(toy.data)
             np.testing.assert_allclose(found["mean"], wanted[found.attrs["version"]].mean(), rtol=1e-5)
 

@@ -53,6 +53,7 @@ class Watcher:
         # Requests under way keep the old session alive, and it closes after the last of them.
         self.served = number, servable
         self.ended = {other: fault for other, fault in (self.ended | retired).items() if other != number}
-        gc.collect()
+        if retired:
+            gc.collect()  # A graph refers to itself.
         log.info("Version %d is loaded.", number)
         return True
