@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from serving.toys import Jitter, city, tiny
 from simulated import counts
 
 import tfstvae as tv
@@ -13,6 +12,8 @@ from tfstvae.backend import tf
 from tfstvae.serving import protocol
 from tfstvae.serving.connection import ServingError
 from tfstvae.serving.server import Server
+
+from .toys import Jitter, city, tiny
 
 # isort: split
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog

@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 import xarray as xr
 from grpc import StatusCode
-from serving.runtimes import description_of, raw_inputs, stacked
 
 import tfstvae as tv
 from tfstvae.serving import protocol
 from tfstvae.serving.connection import ServingError
 from tfstvae.serving.description import Fault
+
+from .runtimes import description_of, raw_inputs, stacked
 
 # isort: split
 from tensorflow_serving.apis.get_model_metadata_pb2 import GetModelMetadataRequest, SignatureDefMap

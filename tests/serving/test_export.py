@@ -5,8 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from serving.runtimes import description_of
-from serving.toys import Jitter
 from simulated import counts, grid
 
 import tfstvae as tv
@@ -16,6 +14,9 @@ from tfstvae.serving import answers, protocol
 from tfstvae.serving import versions as folders
 from tfstvae.serving.description import Description
 from tfstvae.serving.server import Server
+
+from .runtimes import description_of
+from .toys import Jitter
 
 
 def test_the_command_exports_a_saved_model_of_a_grid(tmp_path):

@@ -3,7 +3,8 @@ import shutil
 import sys
 
 import pytest
-from serving.runtimes import c_library, compare, cpp_loader
+
+from .runtimes import c_library, compare, cpp_loader
 
 
 @pytest.mark.skipif(sys.platform != "linux" or not shutil.which("g++"), reason="needs g++ on Linux")

@@ -12,7 +12,6 @@ import grpc
 import numpy as np
 import pytest
 from grpc import StatusCode
-from serving.runtimes import description_of, raw_inputs, stacked
 
 import tfstvae as tv
 from tfstvae.cli.main import main
@@ -20,6 +19,8 @@ from tfstvae.serving import connection, protocol
 from tfstvae.serving.connection import ServingError
 from tfstvae.serving.servable import MAX_ROWS, Servable
 from tfstvae.serving.server import Server
+
+from .runtimes import description_of, raw_inputs, stacked
 
 # isort: split
 from tensorflow_serving.apis.get_model_status_pb2 import GetModelStatusRequest
