@@ -68,7 +68,7 @@ def _value(values: Dimension, found: Any) -> Any:
 
 class Oracle:
     def __init__(self, kind: str, space: Space, seed: int, epochs: int | None) -> None:
-        base, options = {
+        kinds: dict[str, tuple[Any, dict[str, Any]]] = {
             "random": (kt.oracles.RandomSearchOracle, {"max_trials": None}),
             "bayesian": (
                 kt.oracles.BayesianOptimizationOracle,
@@ -76,7 +76,8 @@ class Oracle:
             ),
             "hyperband": (kt.oracles.HyperbandOracle, {"max_epochs": epochs, "hyperband_iterations": None}),
             "grid": (kt.oracles.GridSearchOracle, {}),
-        }[kind]
+        }
+        base, options = kinds[kind]
         self.space, self.seed = space, seed
         self.takes_points = kind in ("random", "bayesian")
         """Whether it can learn of a trial that it did not choose. The others follow a plan."""
