@@ -39,7 +39,7 @@ def address(real):
         return
     assert os.environ.get("TFSTVAE_SERVER_FOLDER"), "set TFSTVAE_SERVER_FOLDER to the folder that it serves"
     with tv.Client(given, real.export.parent.name, version=real.export.name) as client:
-        for _ in range(120):
+        for _ in range(300):
             try:
                 client.describe()
                 break

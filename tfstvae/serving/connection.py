@@ -4,8 +4,8 @@ import os
 import random
 import time
 from collections.abc import Mapping
-from numbers import Real
 from pathlib import Path
+from typing import TypeAlias
 
 import grpc
 import numpy as np
@@ -18,7 +18,7 @@ from tfstvae.serving import protocol
 # isort: split
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
-Tls = bool | PathLike | grpc.ChannelCredentials
+Tls: TypeAlias = bool | PathLike | grpc.ChannelCredentials
 FIRST_PAUSE, LONGEST_PAUSE = 0.2, 2.0
 
 _ADVICE = {
@@ -63,7 +63,7 @@ class Connection:
     ) -> None:
         if not address or address.startswith(("http://", "https://")):
             raise ValueError(f"The address is host:port, such as localhost:8500, got {address!r}.")
-        if not isinstance(timeout, Real) or not 0 < timeout < float("inf"):
+        if not isinstance(timeout, int | float) or not 0 < timeout < float("inf"):
             raise ValueError(f"timeout must be a positive number of seconds, got {timeout!r}.")
         if isinstance(version, str) and version.isdecimal():
             version = int(version)

@@ -17,7 +17,7 @@ WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 
 Arrays = dict[str, np.ndarray]
 
-_KINDS = {
+_KINDS: dict[int, tuple[np.dtype, str]] = {
     types_pb2.DT_FLOAT: (np.dtype("<f4"), "float_val"),
     types_pb2.DT_INT32: (np.dtype("<i4"), "int_val"),
     types_pb2.DT_INT64: (np.dtype("<i8"), "int64_val"),

@@ -64,7 +64,7 @@ class Question:
         if outputs.get("checksum") != self.description.checksum:
             raise Outdated
         if outputs["fault"]:
-            raise ValueError(_FAULTS[Fault(outputs["fault"])])
+            raise ValueError(_FAULTS[Fault(int(outputs["fault"]))])
         return outputs
 
     def label(self, values: np.ndarray) -> xr.DataArray:
