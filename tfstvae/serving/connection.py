@@ -53,7 +53,7 @@ def _channel(address: str, tls: Tls) -> grpc.Channel:
     if not isinstance(tls, bool | str | os.PathLike | grpc.ChannelCredentials):
         raise ValueError(f"tls must be True, False, a PEM file's path or gRPC credentials, got {tls!r}.")
     if not isinstance(tls, grpc.ChannelCredentials):
-        tls = grpc.ssl_channel_credentials(None if tls is True else Path(tls).read_bytes())
+        tls = grpc.ssl_channel_credentials(None if isinstance(tls, bool) else Path(tls).read_bytes())
     return grpc.secure_channel(address, tls, options)
 
 
