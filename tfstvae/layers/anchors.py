@@ -21,9 +21,10 @@ CEILING = 6.0
 """Encoded values are near 1. Past this they are spikes, and are clipped."""
 
 
-def dense(units: int, gain: float = 0.33, **kwargs: Any) -> keras.layers.Dense:
+def dense(name: str, units: int, gain: float = 0.33, **kwargs: Any) -> keras.layers.Dense:
     """A layer that starts small, so that the network starts near its plain seasonal guess."""
-    return keras.layers.Dense(units, kernel_initializer=keras.initializers.VarianceScaling(gain), **kwargs)
+    small = keras.initializers.VarianceScaling(gain)
+    return keras.layers.Dense(units, kernel_initializer=small, name=f"outlook_{name}", **kwargs)
 
 
 class Seasons:
@@ -69,8 +70,10 @@ class Anchored(NamedTuple):
     """The mean of the recent steps."""
     recent: Tensor
     recent_seen: Tensor
-    anchors: Tensor
-    """(head, stretch) mixtures of the lags. The first leans to the same weekday."""
+    before: Tensor
+    """(head, `RECENT`) mixtures of the lags. The first head leans to the same weekday."""
+    block: Tensor
+    """The same mixtures over the block."""
     seasons: Tensor
     """(lag, stretch): the lags themselves, with gaps filled."""
     weekly: Tensor
@@ -86,8 +89,10 @@ class Anchors(keras.layers.Layer):
     def __init__(self, domain: Domain, seasons: Seasons) -> None:
         super().__init__(dtype="float32")
         self.domain, self.seasons = domain, seasons
-        self.site_input, self.site_output = dense(16), dense(HEADS, gain=0.1, use_bias=False)
-        self.city_input, self.city_output = dense(32, activation="silu"), dense(16 + HEADS, gain=0.1)
+        self.site_input = dense("site_input", 16)
+        self.site_output = dense("site_output", HEADS, gain=0.1, use_bias=False)
+        self.city_input = dense("city_input", 32, activation="silu")
+        self.city_output = dense("city_output", 16 + HEADS, gain=0.1)
         ages, weekly = seasons.ages, seasons.weekly
         self.priors = np.stack([2.5 * weekly - 0.02 * ages, -0.7 * ages, -0.1 * ages], -1)
         self.means = np.stack([0.9**ages, weekly * 0.97**ages + 1e-3 * 0.9**ages]).astype("float32")
@@ -148,30 +153,31 @@ class Anchors(keras.layers.Layer):
         seen_before, seen_after = ops.split(ops.matmul(mask, parts[:, 1:]), 2, -1)
         likeness = ops.concatenate([gaps - ops.mean(gaps, 2, keepdims=True), 1 - seen_before], -1)
 
-        shared = self.city_output(self.city_input(self._city(seasons, today, likeness, batch, known, city)))[
-            :, None
-        ]
-        logits = self.site_output(ops.silu(self.site_input(likeness) + shared[..., :16])) + shared[..., 16:]
-        logits = 2 * logits + (self.priors + ops.log(seen_after + 1e-4))
+        rows = ops.reshape(batch["rows"], (-1, 1 + lags, stretch))[..., RECENT:]
+        weekend = ops.mean(self.domain.clock.weekend(rows), 2)[..., None]
+        shared = self._city(pool(seasons, city) - pool(today, city), pool(likeness, city), weekend, known)
+        by_site, for_all = ops.split(self.city_output(self.city_input(shared))[:, None], [16], -1)
+        logits = 2 * (self.site_output(ops.silu(self.site_input(likeness) + by_site)) + for_all)
+        other_kind = ops.abs(weekend[:, 1:] - weekend[:, :1])[:, None]
+        logits += self.priors + ops.log(seen_after + 1e-4) - other_kind
         weights = ops.softmax(ops.transpose(logits, (0, 1, 3, 2)))
+        before, block = ops.split(ops.matmul(weights, seasons), [RECENT], -1)
         return Anchored(
             units=units,
             city=city,
             level=level,
             recent=recent,
             recent_seen=recent_seen,
-            anchors=ops.matmul(weights, seasons),
+            before=before,
+            block=block,
             seasons=seasons,
             weekly=weekly[:, :, 0],
             weights=weights[:, :, :1],
             coverage=ops.mean(seen_after, 2),
         )
 
-    def _city(
-        self, seasons: Tensor, today: Tensor, likeness: Tensor, batch: Batch, known: Tensor, city: Tensor
-    ) -> Tensor:
+    def _city(self, difference: Tensor, likeness: Tensor, weekend: Tensor, known: Tensor) -> Tensor:
         """(window, lag, feature): what the whole city and the calendar say of each lag."""
-        difference = pool(seasons, city) - pool(today, city)
         shapes = [
             ops.log(ops.mean(ops.abs(part - ops.mean(part, -1, keepdims=True)), -1, keepdims=True) + 0.005)
             + 3
@@ -179,17 +185,12 @@ class Anchors(keras.layers.Layer):
         ]
         ages, weekly = self.seasons.ages, self.seasons.weekly
         fixed = np.stack([weekly, np.log(ages) - 1.5, ages == 1], -1).astype("float32")
-        features = [2 * pool(likeness, city), *shapes, ops.zeros_like(shapes[0]) + fixed]
+        features = [2 * likeness, *shapes, ops.zeros_like(shapes[0]) + fixed]
+        features.append(ops.abs(weekend[:, 1:] - weekend[:, :1]))
         if self.domain.known_size:
             ahead = ops.mean(known[:, :, RECENT:], (2, 3))
-            rows = ops.reshape(batch["rows"], ops.shape(known)[:3])[:, 1:, RECENT:]
-            weekend = ops.mean(ops.sum(self.domain.clock.weekday(rows)[..., 5:], -1, keepdims=True), 2)
-            features += [
-                ahead[:, 1:],
-                ahead[:, 1:] - ahead[:, :1],
-                ops.abs(ahead[:, 1:] - ahead[:, :1]),
-                weekend,
-            ]
+            change = ahead[:, 1:] - ahead[:, :1]
+            features += [ahead[:, 1:], change, ops.abs(change), weekend[:, 1:]]
         return ops.concatenate(features, -1)
 
 

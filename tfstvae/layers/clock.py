@@ -95,6 +95,10 @@ class Clock:
         day = (self._days(rows) + self.first_weekday) % 7
         return ops.cast(day[..., None] == np.arange(7, dtype="int32"), "float32") * float(self.step <= DAY)
 
+    def weekend(self, rows: Tensor) -> Tensor:
+        day = (self._days(rows) + self.first_weekday) % 7
+        return ops.cast(day >= 5, "float32") * float(self.step <= DAY)
+
     def holiday(self, rows: Tensor) -> Tensor:
         """The number of public holidays in each row's day or days."""
         days = self._days(rows)

@@ -17,6 +17,7 @@ from tfstvae.layers.scaling import Units, either
 NEIGHBOURS = 6
 EMBEDDING = 8
 MESSAGE = 16
+SHAPES = 2
 OFFSET = 0.15
 """Keeps ratios of levels finite at night."""
 
@@ -28,6 +29,35 @@ def _soft(values: Tensor) -> Tensor:
 
 def _log(values: Tensor) -> Tensor:
     return 0.5 * ops.log(values + 0.005) + 1.3
+
+
+def _rivals(ages: np.ndarray) -> np.ndarray:
+    """A matrix from the lags to the first, second and seventh, and to two week-on-week changes."""
+    picks = np.eye(len(ages))[np.minimum([0, 1, 6], len(ages) - 1)]
+    changes = [(ages == day) * 1.0 - (ages == day + 7) if day + 7 in ages else 0 * ages for day in range(1, 7)]
+    return np.vstack([picks, np.mean(changes[:2], 0), np.mean(changes, 0)], dtype="float32")
+
+
+class Guesses(NamedTuple):
+    """What the anchors and the recent steps say before the network has read them, by (window, series)."""
+
+    first: Tensor
+    """The first anchor at each step."""
+    options: Tensor
+    """(option, step): the anchors, two of them smoothed, and the recent level."""
+    smooth: Tensor
+    slope: Tensor
+    lagged: Tensor
+    scatter: Tensor
+    """How far the lags lie from the first anchor at each step."""
+    means: Tensor
+    """The recent steps' mean over each of `SPANS`."""
+    growth: Tensor
+    """(head and level, span): how far those means ran above the anchors'."""
+    city_growth: Tensor
+    residual: Tensor
+    volatilities: Tensor
+    volatility: Tensor
 
 
 class Expected(NamedTuple):
@@ -49,7 +79,7 @@ class Outlook(keras.layers.Layer):
     """
 
     def __init__(self, domain: Domain, seasons: Seasons, width: int) -> None:
-        super().__init__(dtype="float32")
+        super().__init__(dtype="float32", name="outlook")
         self.domain, self.seasons, self.context = domain, seasons, seasons.context
         self.anchors = Anchors(domain, seasons)
         narrow, series = max(8, width // 2), domain.series
@@ -62,7 +92,7 @@ class Outlook(keras.layers.Layer):
         self.neighbour_logits = self.add_weight((series, 2, NEIGHBOURS), "zeros", name="neighbour_logits")
 
         def hidden(name: str, units: int, **kwargs: Any) -> keras.layers.Dense:
-            return dense(units, name=f"hidden_{name}", **kwargs)  # The optimiser picks these out by name.
+            return dense(f"hidden_{name}", units, **kwargs)  # The optimiser picks these out by name.
 
         self.own, self.city = hidden("own", width), hidden("city", width, use_bias=False)
         self.deepen, self.message = hidden("deepen", width, activation="silu"), hidden("message", MESSAGE)
@@ -79,19 +109,16 @@ class Outlook(keras.layers.Layer):
             hidden("step", narrow),
             hidden("step_deepen", narrow, activation="silu"),
         )
-        self.head_sizes = [
-            HEADS + 3,
-            2 * len(SPANS),
-            1,
-            1,
-            domain.known_size,
-            domain.output_kind.likelihood.shapes,
-        ]
-        self.head = dense(sum(self.head_sizes), gain=0.003)
+        # Whatever depends on covariates comes last in each layer, after the part that is pretrained.
+        self.head_sizes = [HEADS + 3, 2 * len(SPANS), 1, 1, SHAPES, domain.known_size]
+        self.head = dense("head", sum(self.head_sizes), gain=0.003)
 
         offsets = np.arange(seasons.block)[:, None] - seasons.margin - np.arange(self.context)
-        self.smoothing = np.float32((abs(offsets) <= seasons.margin) / (2 * seasons.margin + 1))
-        self.slope = np.float32(np.sign(offsets) * (abs(offsets) == seasons.margin))
+        views = [offsets == 0, (abs(offsets) <= seasons.margin) / (2 * seasons.margin + 1)]
+        views.append(2 * np.sign(offsets) * (abs(offsets) == seasons.margin))
+        self.views = np.concatenate(views, 1, dtype="float32")
+        """Turns a block into its steps, their running means and their slopes."""
+        self.rivals = _rivals(seasons.ages)
         self.steps = slice(RECENT + seasons.margin, RECENT + seasons.margin + self.context)
         short, cycle = domain.schema.seasons
         # A calendar feature that has come round only a few times names a date, and would be learned by heart.
@@ -102,6 +129,11 @@ class Outlook(keras.layers.Layer):
     def adapt(self, values: np.ndarray) -> None:
         self.neighbours.assign(layout.leading_neighbours(self.domain.signals(values), NEIGHBOURS))
 
+    def shared_weights(self) -> dict[str, keras.Variable]:
+        """The weights that belong to no site, by name. They mean the same for any data."""
+        dense_layers = [layer for layer in self._flatten_layers() if isinstance(layer, keras.layers.Dense)]
+        return {f"{layer.name}.{weight.name}": weight for layer in dense_layers for weight in layer.weights}
+
     def expect(self, batch: Batch, seed: Tensor | None = None) -> Expected:
         """`seed` is given in training, to drop embeddings."""
         domain, stretch = self.domain, RECENT + self.seasons.block
@@ -110,96 +142,65 @@ class Outlook(keras.layers.Layer):
             known, (ops.shape(known)[0], 1 + len(self.seasons.lags), stretch, *known.shape[2:])
         )
         past = self.anchors.attend(batch, known)
-        rows = batch["rows"][:, self.steps]
-        root = domain.scaling.root[:, None, None]
-
-        def base(values: Tensor) -> Tensor:
-            """What a relative change is relative to."""
-            return either(root, lambda: values + OFFSET, lambda: ops.ones_like(values))
-
-        # The last anchor is the recent level, which is all there is where seasons are weak.
-        level = past.level[..., None]
-        anchor_means = ops.matmul(past.anchors[..., :RECENT], SPAN_MEANS)
-        anchor_means = ops.concatenate([anchor_means, ops.tile(level, (1, 1, 1, len(SPANS)))], 2)
-        means = ops.matmul(past.recent, SPAN_MEANS)
-        growth = ops.clip((means[:, :, None] - anchor_means) / base(anchor_means), -3, 3)
-        city_growth = pool(growth, past.city)
-
-        ahead = past.anchors[..., self.steps]
-        smooth = ops.matmul(past.anchors[..., RECENT:], self.smoothing)
-        first, lagged = ahead[:, :, 0], past.seasons[..., self.steps]
-        scatter = ops.stop_gradient(ops.matmul(past.weights, ops.abs(lagged - ahead[:, :, :1]))[:, :, 0])
-        residual = past.recent - past.anchors[:, :, 0, :RECENT]
-        volatilities, volatility = self._volatility(past, residual, scatter)
-        news = self._news(known, past) if domain.known_size else None
-
-        own = [
-            2 * (past.recent - means[..., 2:3]),
-            0.5 * _soft(residual / volatility),
-            _soft(0.3 * (past.recent - means[..., :1]) / volatility),
-            _soft(4 * ops.reshape(growth, (-1, domain.series, (HEADS + 1) * len(SPANS)))),
-            _log(volatilities),
-            2 * (smooth[:, :, 0] - means[..., 1:2]),
-            means - 1,
-            ops.matmul(past.recent_seen, SPAN_MEANS) - 1,
-            past.coverage,
-            *self._identity(past, seed),
-            *([] if news is None else [news[1]]),
-        ]
+        guesses, rows = self._guess(past), batch["rows"][:, self.steps]
+        news, lately = ([part] for part in self._news(known, past)) if domain.known_size else ([], [])
         waves = self.wave_gain * domain.clock.waves(rows)
-        flat_growth = ops.reshape(city_growth, (-1, (HEADS + 1) * len(SPANS)))
-        city = [_soft(6 * pool(residual, past.city)), _soft(6 * flat_growth), waves[:, 0, :4]]
-        summary = self._encode(ops.concatenate(own, -1), ops.concatenate(city, -1), past.city)
-
-        last = len(self.seasons.lags) - 1
-        rivals = [ahead[:, :, 1:], smooth, past.weekly[:, :, None, self.steps]]
-        rivals += [lagged[:, :, lag : lag + 1] for lag in sorted({0, min(1, last), min(6, last)})]
-        by_step = [
-            first - 1,
-            2 * ops.matmul(past.anchors[:, :, 0, RECENT:], self.slope),
-            2 * (first - means[..., :1]),
-            _soft(0.3 * (first - means[..., :1]) / volatility),
-            2 * (first - past.level),
-            _log(scatter),
-        ]
-        by_step = [
-            ops.stack(by_step, 2),
-            _soft((ops.concatenate(rivals, 2) - ahead[:, :, :1]) * (0.7 / volatility[..., None])),
-            ops.reshape(self.by_step(summary), (-1, domain.series, 4, self.context)),
-            *([] if news is None else [news[0]]),
-        ]
-        city_change = (
-            ops.transpose(pool(ahead, past.city), (0, 2, 1)) - pool(means[..., :1], past.city)[:, None]
-        )
-        calendar = [
-            2 * city_change,
-            waves,
-            self.weekday_gain * domain.clock.weekday(rows),
-            self._leads(batch),
-        ]
-        features = self._decode(summary, ops.concatenate(by_step, 2), ops.concatenate(calendar, -1))
+        summary = self._encode(past, guesses, waves[:, 0, :4], [*self._identity(past, seed), *lately])
+        calendar = [waves, self.weekday_gain * domain.clock.weekday(rows), self._leads(batch)]
+        features = self._decode(past, guesses, summary, calendar, news)
 
         # Steps are the last axis from here on, which is the quick way round for sums over a few heads.
         outputs = ops.transpose(self.head(features), (0, 1, 3, 2))
-        choice, gates, shift, spread, effects, shape = ops.split(
+        choice, gates, shift, spread, shape, effects = ops.split(
             outputs, np.cumsum(self.head_sizes[:-1]).tolist(), 2
         )
-        options = [ahead, smooth[:, :, :1], smooth[:, :, 2:3], ops.tile(level, (1, 1, 1, self.context))]
-        options = ops.concatenate(options, 2)
-        growths = ops.concatenate([growth, ops.broadcast_to(city_growth[:, None], ops.shape(growth))], -1)
+        loc = self._mix(guesses, choice, gates) + guesses.volatility * ops.squeeze(shift, 2)
+        if news:
+            loc += self._base(guesses.first) * ops.sum(effects * news[0][:, :, : domain.known_size], 2)
+        scale = guesses.volatility * ops.exp(4 * ops.tanh(ops.squeeze(spread, 2) / 4))
+        shape = ops.transpose(shape, (0, 3, 1, 2))[..., : domain.output_kind.likelihood.shapes]
+        return Expected(ops.swapaxes(loc, 1, 2), ops.swapaxes(scale, 1, 2), shape, past.units, features)
+
+    def _base(self, values: Tensor) -> Tensor:
+        """What a relative change of (window, series, ...) values is relative to."""
+        root = self.domain.scaling.root.reshape(-1, *[1] * (len(values.shape) - 2))
+        return either(root, lambda: values + OFFSET, lambda: ops.ones_like(values))
+
+    def _guess(self, past: Anchored) -> Guesses:
+        # The last anchor is the recent level, which is all there is where seasons are weak.
+        level = past.level[..., None]
+        usual = ops.concatenate([ops.matmul(past.before, SPAN_MEANS), ops.tile(level, (1, 1, 1, len(SPANS)))], 2)
+        means = ops.matmul(past.recent, SPAN_MEANS)
+        growth = ops.clip((means[:, :, None] - usual) / self._base(usual), -3, 3)
+        ahead, smooth, slope = ops.split(ops.matmul(past.block, self.views), 3, -1)
+        first, lagged = ahead[:, :, 0], past.seasons[..., self.steps]
+        distances = ops.abs(lagged - ops.stop_gradient(first)[:, :, None])
+        scatter = ops.stop_gradient(ops.matmul(past.weights, distances))[:, :, 0]
+        residual = past.recent - past.before[:, :, 0]
+        options = [ahead, smooth[:, :, ::2], ops.tile(level, (1, 1, 1, self.context))]
+        return Guesses(
+            first,
+            ops.concatenate(options, 2),
+            smooth,
+            slope[:, :, 0],
+            lagged,
+            scatter,
+            means,
+            growth,
+            pool(growth, past.city),
+            residual,
+            *self._volatility(past, residual, scatter),
+        )
+
+    def _mix(self, guesses: Guesses, choice: Tensor, gates: Tensor) -> Tensor:
+        """The chosen mixture of the options, each grown by the gated share of its own and the city's growth."""
+        city = ops.broadcast_to(guesses.city_growth[:, None], ops.shape(guesses.growth))
+        growths = ops.concatenate([guesses.growth, city], -1)
         growths = ops.concatenate([growths[:, :, :HEADS], growths[:, :, :1], growths[:, :, 2:]], 2)
         gates = 0.5 * gates + np.float32(np.repeat([0.2, 0], len(SPANS)))[:, None]
-        options = options + base(options) * ops.matmul(growths, gates)
+        options = guesses.options + self._base(guesses.options) * ops.matmul(growths, gates)
         choice = ops.exp(2 * ops.clip(choice, -10, 10))
-        loc = ops.sum(choice * options, 2, keepdims=True) / ops.sum(choice, 2, keepdims=True)
-        if news is not None:
-            loc += base(ahead[:, :, :1]) * ops.sum(
-                effects * news[0][:, :, : domain.known_size], 2, keepdims=True
-            )
-        loc = loc[:, :, 0] + volatility * shift[:, :, 0]
-        scale = volatility * ops.exp(4 * ops.tanh(spread[:, :, 0] / 4))
-        loc, scale = ops.transpose(loc, (0, 2, 1)), ops.transpose(scale, (0, 2, 1))
-        return Expected(loc, scale, ops.transpose(shape, (0, 3, 1, 2)), past.units, features)
+        return ops.sum(choice * options, 2) / ops.sum(choice, 2)
 
     def _volatility(self, past: Anchored, residual: Tensor, scatter: Tensor) -> tuple[Tensor, Tensor]:
         """Four measures of recent noise, and the one in which the spread and shifts are counted."""
@@ -242,19 +243,49 @@ class Outlook(keras.layers.Layer):
         leads = ops.cast(ops.minimum(leads, self.seasons.furthest + self.context), "float32")
         return ops.stack([1 / leads, ops.log(leads) / math.log(12) * 2 - 1, ops.tanh(leads / 12) * 2 - 1], -1)
 
-    def _encode(self, own: Tensor, city: Tensor, weights: Tensor) -> Tensor:
-        summary = ops.silu(self.own(own) + self.city(city)[:, None])
+    def _encode(self, past: Anchored, guesses: Guesses, time_of_day: Tensor, more: list[Tensor]) -> Tensor:
+        """A (window, series, width) summary of each series' recent steps, its neighbours' and the city's."""
+        means, volatility, growths = guesses.means, guesses.volatility, (HEADS + 1) * len(SPANS)
+        own = [
+            2 * (past.recent - means[..., 2:3]),
+            0.5 * _soft(guesses.residual / volatility),
+            _soft(0.3 * (past.recent - means[..., :1]) / volatility),
+            _soft(4 * ops.reshape(guesses.growth, (-1, self.domain.series, growths))),
+            _log(guesses.volatilities),
+            2 * (guesses.smooth[:, :, 0] - means[..., 1:2]),
+            means - 1,
+            ops.matmul(past.recent_seen, SPAN_MEANS) - 1,
+            past.coverage,
+        ]
+        city = [pool(guesses.residual, past.city), ops.reshape(guesses.city_growth, (-1, growths))]
+        city = ops.concatenate([_soft(6 * ops.concatenate(city, -1)), time_of_day], -1)
+        summary = ops.silu(self.own(ops.concatenate(own + more, -1)) + self.city(city)[:, None])
         summary += self.deepen(summary)
         messages = self.message(summary)
         ranks = -np.outer([0, 1], np.arange(NEIGHBOURS)).astype("float32")
         near = ops.matmul(ops.softmax(self.neighbour_logits + ranks), ops.take(messages, self.neighbours, 1))
         near = ops.reshape(near, (-1, self.domain.series, 2 * MESSAGE))
-        everyone = ops.broadcast_to(pool(messages, weights)[:, None], ops.shape(messages))
+        everyone = ops.broadcast_to(pool(messages, past.city)[:, None], ops.shape(messages))
         return summary + self.combine(ops.concatenate([summary, near, everyone], -1))
 
-    def _decode(self, summary: Tensor, by_step: Tensor, calendar: Tensor) -> Tensor:
+    def _decode(
+        self, past: Anchored, guesses: Guesses, summary: Tensor, calendar: list[Tensor], news: list[Tensor]
+    ) -> Tensor:
+        """(window, series, step, feature), from the summary and from what the guesses say of each step."""
+        first, last, volatility = guesses.first, guesses.means[..., :1], guesses.volatility
+        picks, changes = ops.split(ops.matmul(self.rivals, guesses.lagged), [3], 2)
+        rivals = [guesses.options[:, :, 1:HEADS], guesses.smooth, past.weekly[:, :, None, self.steps], picks]
+        rivals = ops.concatenate([ops.concatenate(rivals, 2) - first[:, :, None], changes], 2)
+        rivals = _soft(rivals * (0.7 / volatility[..., None]))
+        own = [first - 1, guesses.slope, 2 * (first - last), _soft(0.3 * (first - last) / volatility)]
+        own += [2 * (first - past.level), _log(guesses.scatter)]
+        handed_on = ops.reshape(self.by_step(summary), (-1, self.domain.series, 4, self.context))
+        by_step = ops.concatenate([ops.stack(own, 2), rivals, handed_on, *news], 2)
+
+        city = [pool(first - last, past.city)[:, None], pool(rivals, past.city)]
+        shared = ops.concatenate([2 * ops.swapaxes(ops.concatenate(city, 1), 1, 2), *calendar], -1)
         for layer in self.calendar:
-            calendar = layer(calendar)
-        features = self.step_input(ops.transpose(by_step, (0, 1, 3, 2)))
-        features = ops.silu(features + self.to_steps(summary)[:, :, None] + calendar[:, None])
+            shared = layer(shared)
+        features = self.step_input(ops.swapaxes(by_step, 2, 3))
+        features = ops.silu(features + self.to_steps(summary)[:, :, None] + shared[:, None])
         return features + self.step_deepen(features)

@@ -18,6 +18,7 @@ from tfstvae.layers.stochastic import StochasticLayer, one_of
 from tfstvae.models.evidence import frame_terms, held_out_evidence
 from tfstvae.models.forecaster import whole_number
 from tfstvae.models.neural import NeuralForecaster
+from tfstvae.models.pretrained import CONTEXT, PACE, WIDTH, PacedMuon, load_pretrained
 from tfstvae.models.windows import Cutter, Table, Windows
 
 PATHS_PER_HISTORY = 10
@@ -42,6 +43,7 @@ class VariationalModel(NeuralForecaster):
         noise_distribution: `"gaussian"` or `"bernoulli"`.
         prior_filters, prior_depth: the prior's own sizes, where they differ from the posterior's.
         width: units of the outlook's layers.
+        pretrained: whether the outlook starts from the shipped weights, which fit the default `width` and `context`.
         kl_cycles: cycles of KL annealing; 0 or 4.
         precision: `"float32"`, `"bfloat16"`, or `"auto"` for bfloat16 on a GPU from 1,024 cells on. Weights and
             the bound's sums stay in float32.
@@ -61,7 +63,7 @@ class VariationalModel(NeuralForecaster):
         depth: int | None = None,
         latent: int | None = None,
         mixing: int | Sequence[int] = 10,
-        context: int = 12,
+        context: int = CONTEXT,
         cell: str = "gru",
         cells: int = 1,
         kernel_size: int = 3,
@@ -69,7 +71,8 @@ class VariationalModel(NeuralForecaster):
         noise_distribution: str = "gaussian",
         prior_filters: int | None = None,
         prior_depth: int | None = None,
-        width: int = 96,
+        width: int = WIDTH,
+        pretrained: bool = True,
         kl_cycles: int | None = None,
         precision: str = "auto",
         learning_rate: float | None = None,
@@ -79,6 +82,8 @@ class VariationalModel(NeuralForecaster):
             return value if value is not None else with_features if features else plain
 
         self.features = self.root_scale = one_of("features", features, (True, False))
+        self.pretrained = one_of("pretrained", pretrained, (True, False))
+        self.head_start = pretrained and (width, context) == (WIDTH, CONTEXT)
         self.logged = ("loss", "bound", "log_likelihood", "kl", "b_k", *(("outlook",) if features else ()))
         super().__init__(learning_rate=chosen(learning_rate, 7e-3, 1e-3), **shared)
         self.filters = whole_number("filters", chosen(filters, 8, 32))
@@ -100,18 +105,20 @@ class VariationalModel(NeuralForecaster):
 
     def settings(self) -> dict[str, Any]:
         names = """features filters depth latent context cell cells kernel_size noise noise_distribution
-            prior_filters prior_depth width kl_cycles precision""".split()
+            prior_filters prior_depth width pretrained kl_cycles precision""".split()
         mixing = {"mixing": [self.posterior_draws, self.prior_draws]}
         return super().settings() | {name: getattr(self, name) for name in names} | mixing
 
     def default_optimizer(self) -> keras.optimizers.Optimizer:
         if not self.features:
             return super().default_optimizer()
-        return keras.optimizers.Muon(
+        pace = PACE if self.head_start else 1.0
+        return PacedMuon(
             self.learning_rate,
+            pace=pace,
             adam_beta_2=0.99,
-            weight_decay=0.05,
-            adam_weight_decay=0.05,
+            weight_decay=0.05 * pace,
+            adam_weight_decay=0.05 * pace,
             clipnorm=1.0,  # By weight: clipped together, the bound's large gradients would starve the outlook.
             exclude_layers=["^(?!.*hidden)"],
         )
@@ -173,6 +180,8 @@ class VariationalModel(NeuralForecaster):
     def adapt(self, table: Table) -> None:
         if self.features:
             self.observation.outlook.adapt(table.values)
+            if self.head_start:
+                load_pretrained(self.observation.outlook)
 
     def cutter(self) -> Cutter:
         observation = self.observation
