@@ -31,7 +31,9 @@ def tail_scores(model: Any, task: Task) -> dict[str, float]:
     """The pinball loss at 1% and 99%, for single series and for the total."""
     values = task.data.to_numpy().reshape(len(task.data), -1)
     levels, losses = np.array([0.01, 0.99])[:, None, None], []
-    for origin, paths in zip(task.origins, model.paths_from(task.data, task.origins, HORIZON, 1000, task.origins), strict=True):
+    for origin, paths in zip(
+        task.origins, model.paths_from(task.data, task.origins, HORIZON, 1000, task.origins), strict=True
+    ):
         truth = values[origin : origin + HORIZON]
         total = ((paths * ~np.isnan(truth)).sum(-1, keepdims=True), np.nansum(truth, -1, keepdims=True))
         errors = [seen - np.quantile(drawn, levels.ravel(), 0) for drawn, seen in ((paths, truth), total)]
@@ -63,7 +65,9 @@ def run(task: Task, name: str, settings: Row, seed: int, args: argparse.Namespac
     scores |= table.iloc[0][["crps", "mae", "cover90", "total_crps", "total_cover90"]].to_dict()
     if args.ideas:
         evidence = model.evaluate(task.data, start=task.data.indexes["time"][task.start], windows=64)
-        scores |= tail_scores(model, task) | {key: evidence[key] for key in ("importance_weighted", "kl", "b_k")}
+        scores |= tail_scores(model, task) | {
+            key: evidence[key] for key in ("importance_weighted", "kl", "b_k")
+        }
     elif task.name == "melbourne" and name == tv.zoo.DEFAULT:
         scores |= long_horizon_scores(model, task)
     return scores

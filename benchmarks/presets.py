@@ -1,6 +1,6 @@
 """Rebuild a preset from its recipe, and print the scores for its card.
 
-    python benchmarks/presets.py bikenyc [--score-only]
+python benchmarks/presets.py bikenyc [--score-only]
 """
 
 import argparse

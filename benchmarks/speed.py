@@ -49,7 +49,9 @@ def seconds(work: Callable[[], Any], repeats: int = 1) -> float:
 def ask(command: str | None, *more: Any) -> dict[str, float]:
     if command is None:
         return {}
-    output = subprocess.run([*shlex.split(command), *map(str, more)], stdout=subprocess.PIPE, check=True).stdout
+    output = subprocess.run(
+        [*shlex.split(command), *map(str, more)], stdout=subprocess.PIPE, check=True
+    ).stdout
     return json.loads(output.splitlines()[-1])
 
 
@@ -57,7 +59,10 @@ def step_flops(model: Any) -> float:
     """The convolutions and heads of one training step: two operations a weight and use, in three passes."""
     recurrence, cells, total = model.recurrence, model.domain.site_map.cells, 0
     draws = {}
-    for side, count in ((recurrence.posterior, model.posterior_draws + 1), (recurrence.prior, model.prior_draws)):
+    for side, count in (
+        (recurrence.posterior, model.posterior_draws + 1),
+        (recurrence.prior, model.prior_draws),
+    ):
         repeated = [side.first_noise, *side.convolutions[1:]] if side.noisy_maps else [side.mixer]
         draws |= {layer.kernel.path: count for layer in (*repeated, side.head)}
     for weight in model.trainable_weights:
@@ -90,7 +95,9 @@ def thesis_lines(data: xr.DataArray, torch: str | None, targets: dict[str, float
         dtype = model.recurrence.compute_dtype
         rate, most = step_flops(model) / step, product_rate(dtype)
         print(f"  {name}: first fit of 2 steps {first[0]:.1f} s, first forecast {first[1]:.1f} s")
-        print(f"  a step runs at {rate / 1e9:.0f} GFLOP/s, {rate / most:.0%} of a {dtype} product's {most / 1e9:.0f}")
+        print(
+            f"  a step runs at {rate / 1e9:.0f} GFLOP/s, {rate / most:.0%} of a {dtype} product's {most / 1e9:.0f}"
+        )
         yield f"train step, {name}", step, peer and BATCH / peer["train_windows_per_s"], target
         yield f"100 paths, {name}", seconds(sample, 5), peer and PATHS / peer["sample_paths_per_s"], 2
 
@@ -100,7 +107,9 @@ def thesis(args: argparse.Namespace) -> Iterator[Line]:
     yield from thesis_lines(data, args.torch, {"channel": 6} if ON_GPU else {"channel": 2, "vector": 6})
     if ON_GPU:
         tiled = np.tile(data.to_numpy(), (1, 2, 4, 1))
-        yield from thesis_lines(xr.DataArray(tiled, {"time": data["time"]}, data.dims), args.torch, {"channel": 3})
+        yield from thesis_lines(
+            xr.DataArray(tiled, {"time": data["time"]}, data.dims), args.torch, {"channel": 3}
+        )
 
 
 def forecast(args: argparse.Namespace) -> Iterator[Line]:
@@ -121,7 +130,12 @@ def fit_and_backtest(args: argparse.Namespace) -> Iterator[Line]:
         ours = time.perf_counter() - began
         print(f"  {name}: CRPS {crps:.4g}, LightGBM's {peer.get('crps')}")
         reached = crps <= peer.get("crps", np.inf)
-        yield f"fit and backtest to LightGBM's CRPS, {name}", ours if reached else np.inf, peer.get("seconds"), 2
+        yield (
+            f"fit and backtest to LightGBM's CRPS, {name}",
+            ours if reached else np.inf,
+            peer.get("seconds"),
+            2,
+        )
 
 
 def scaling(args: argparse.Namespace) -> Iterator[Line]:

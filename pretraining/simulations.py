@@ -35,7 +35,9 @@ def pulses(random: Generator, rows: int, count: int, every: float, length: float
     for _ in range(random.poisson(rows * count / every)):
         start, steps = random.integers(rows), 1 + int(random.exponential(length))
         shape = np.sin(np.pi * (np.arange(steps) + 0.5) / steps) ** random.uniform(0, 2)
-        series[start : start + steps, random.integers(count)] += random.gamma(3, 1 / 3) * shape[: rows - start]
+        series[start : start + steps, random.integers(count)] += (
+            random.gamma(3, 1 / 3) * shape[: rows - start]
+        )
     return series
 
 
@@ -59,7 +61,9 @@ def _week(random: Generator, per_day: int, mix: np.ndarray) -> np.ndarray:
         for _ in range(2)
     )
     rest = rest * np.exp(random.normal(-0.2, 0.4, kinds) @ mix)
-    shares = contrast * np.array([0, 0, 0, 0, random.uniform(0, 0.3), random.uniform(0.7, 1), 1])[:, None, None]
+    shares = (
+        contrast * np.array([0, 0, 0, 0, random.uniform(0, 0.3), random.uniform(0.7, 1), 1])[:, None, None]
+    )
     habits = random.uniform(0, 0.12) * np.stack([bumps(random, hours, kinds, 2) @ mix for _ in range(7)])
     return ((1 - shares) * work + shares * rest) * np.exp(habits)
 
@@ -69,7 +73,9 @@ def activity(random: Generator, days: int, per_day: int, sites: int, whole: bool
     rows, places, hour = days * per_day, random.random((sites, 2)), max(per_day, 12) / 24
     mix = random.dirichlet(np.full(4, 0.4), sites).T * (0.3 + regions(random, places, 4))
     mix /= mix.sum(0)
-    holiday = pulses(random, days, 1, log_uniform(random, 12, 90), log_uniform(random, 0.3, 7))[:, 0].clip(0, 1.5)
+    holiday = pulses(random, days, 1, log_uniform(random, 12, 90), log_uniform(random, 0.3, 7))[:, 0].clip(
+        0, 1.5
+    )
     weekdays = (np.arange(days) + random.integers(7) * (random.random() < 0.2)) % 7  # Not all rest on Sunday.
     usual = _week(random, per_day, mix)[np.where(holiday > 0.5, 6, weekdays)].reshape(rows, sites)
     draw = partial(log_uniform, random)
@@ -115,14 +121,18 @@ def speeds(random: Generator, days: int, per_day: int, sites: int) -> np.ndarray
     at = random.choice([8, 17], (2, necks)) + random.normal(0, 0.8, (2, necks))
     rush = np.exp(-0.5 * ((hours[:, None, None] - at) / random.lognormal(0.5, 0.45, at.shape)) ** 2)
     rush = (rush * random.uniform(0, 2.2, at.shape)).max(1)
-    busy = np.where(np.arange(days)[:, None] % 7 < 5, 1, random.random(necks) ** 2) * random.lognormal(0, 0.2, (days, necks))
+    busy = np.where(np.arange(days)[:, None] % 7 < 5, 1, random.random(necks) ** 2) * random.lognormal(
+        0, 0.2, (days, necks)
+    )
     daytime = np.tile(expit(2 * (hours - 6)) * expit(20.5 - hours), days)[:, None]
     pressure = (busy[:, None] * rush).reshape(rows, necks) + daytime * (
         random.uniform(0.1, 0.6, necks)
         + random.uniform(0.1, 0.35) * drift(random, rows, necks, log_uniform(random, 30, 150) * minute)
         + 0.1 * drift(random, rows, 1, 120 * minute)
     )
-    pressure += (0.2 + daytime) * pulses(random, rows, necks, log_uniform(random, 1, 5) * per_day, 45 * minute)
+    pressure += (0.2 + daytime) * pulses(
+        random, rows, necks, log_uniform(random, 1, 5) * per_day, 45 * minute
+    )
     queue = np.zeros((rows, sites))
     for neck, place in enumerate(random.integers(sites, size=necks)):
         wave, fading = random.uniform(1, 5) * minute, random.uniform(0.03, 0.2)
@@ -151,7 +161,9 @@ def weather(random: Generator, days: int, per_day: int, sites: int, signed: bool
     calm = np.exp(random.uniform(0, 0.5) * drift(random, rows, 1, log_uniform(random, 5, 100)))
     field += own + log_uniform(random, 0.01, 0.7) * calm * random.standard_t(6, (rows, sites))
     period = per_day if per_day > 1 else 365.25
-    cycle = np.sin(2 * np.pi * (np.arange(rows)[:, None] / period + random.normal(random.random(), 0.04, sites)))
+    cycle = np.sin(
+        2 * np.pi * (np.arange(rows)[:, None] / period + random.normal(random.random(), 0.04, sites))
+    )
     strength = log_uniform(random, 0.05, 2) * (random.random() < 0.7)
     field += strength * cycle * (1 + 0.3 * drift(random, rows, 1, 3 * per_day))
     field = (field - field.mean()) / field.std()

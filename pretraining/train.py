@@ -112,7 +112,10 @@ def main() -> None:
     weights = list(shared.values())
     optimizer.build(weights)
     update = tf.function(lambda gradients: optimizer.apply(gradients, weights), autograph=False)
-    turns = [(gradients_of(m, weights), batches(m, source, random)) for m, source in zip(models, chosen, strict=True)]
+    turns = [
+        (gradients_of(m, weights), batches(m, source, random))
+        for m, source in zip(models, chosen, strict=True)
+    ]
     shares = np.array([source.share for source in chosen])
     for step in trange(args.steps, mininterval=30):
         optimizer.learning_rate = RATE * min(1, (step + 1) / 100, (1 - step / args.steps) / 0.7)

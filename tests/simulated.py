@@ -33,7 +33,9 @@ def counts(rows=240, count=5, seed=0, **options):
 
 def grid(rows=120):
     values = counts(rows, 12).to_numpy().reshape(rows, 2, 3, 2)
-    return xr.DataArray(values, {"time": pd.date_range("2024-01-01", periods=rows, freq="h")}, ("time", "y", "x", "variable"))
+    return xr.DataArray(
+        values, {"time": pd.date_range("2024-01-01", periods=rows, freq="h")}, ("time", "y", "x", "variable")
+    )
 
 
 def untrained(data, name="dsi_var_convlstm", covariates=None, **settings):

@@ -28,7 +28,7 @@ _HOMES = {
     "search": "tfstvae.tuning.search",
     "simulate_city": "tfstvae.data.simulate",
 }
-__all__ = sorted([*_MODULES, *_HOMES])  # noqa: PLE0605
+__all__ = sorted([*_MODULES, *_HOMES])
 
 
 def __getattr__(name: str) -> Any:

@@ -13,7 +13,9 @@ def clock_for(step, zone=None, start="2021-03-10 05:00", count=9000, holidays=No
     return Clock(schema, unix_seconds(times[0]), holidays), times, np.arange(count, dtype="int32")
 
 
-@pytest.mark.parametrize("zone", [None, "Australia/Melbourne", "America/New_York", "Australia/Lord_Howe", "Asia/Kolkata"])
+@pytest.mark.parametrize(
+    "zone", [None, "Australia/Melbourne", "America/New_York", "Australia/Lord_Howe", "Asia/Kolkata"]
+)
 def test_calendar_follows_the_local_clock(zone):
     clock, times, rows = clock_for("1800s", zone, count=18_000)
     hours = times.hour + times.minute / 60
@@ -30,9 +32,14 @@ def test_a_day_earlier_is_the_same_hour_across_both_clock_changes():
     assert (times[earlier].hour != times[200:].hour).sum() <= 2
 
 
-@pytest.mark.parametrize(("step", "zone", "count"), [("3600s", "Europe/Paris", 9000), ("1D", "Europe/Paris", 900), ("1MS", None, 1500)])
+@pytest.mark.parametrize(
+    ("step", "zone", "count"),
+    [("3600s", "Europe/Paris", 9000), ("1D", "Europe/Paris", 900), ("1MS", None, 1500)],
+)
 def test_stamps_map_back_to_their_rows(step, zone, count):
-    clock, times, rows = clock_for(step, zone, start="1901-01-01" if step == "1MS" else "2021-01-01", count=count)
+    clock, times, rows = clock_for(
+        step, zone, start="1901-01-01" if step == "1MS" else "2021-01-01", count=count
+    )
     np.testing.assert_array_equal(clock.row(np.array([unix_seconds(time) for time in times])), rows)
 
 

@@ -64,7 +64,10 @@ def test_shared_first_convolution_equals_a_noise_channel_on_every_layer():
 @pytest.mark.parametrize("noise", ["channel", "vector"])
 @pytest.mark.parametrize("distribution", ["gaussian", "bernoulli"])
 def test_draws_differ_and_follow_the_seed(noise, distribution):
-    layer, maps = StochasticLayer(2, filters=4, noise=noise, noise_distribution=distribution), draw(2, 3, 3, 1)
+    layer, maps = (
+        StochasticLayer(2, filters=4, noise=noise, noise_distribution=distribution),
+        draw(2, 3, 3, 1),
+    )
     seed = np.int32([1, 2])
     loc, scale = layer(maps, draws=6, seed=seed)
     assert loc.shape == scale.shape == (2, 6, 2)

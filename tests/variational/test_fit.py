@@ -48,7 +48,9 @@ def test_an_open_ended_fit_stops_on_held_out_rows_and_then_learns_from_them(monk
     scores = iter([5, 3, 3.01, 4, 4, 4])
     monkeypatch.setattr(model, "examine", lambda held_out: (next(scores), None), raising=False)
     cut = Windows.__getitem__
-    monkeypatch.setattr(Windows, "__getitem__", lambda self, i: reached.append((self.epoch, self.stop)) or cut(self, i))
+    monkeypatch.setattr(
+        Windows, "__getitem__", lambda self, i: reached.append((self.epoch, self.stop)) or cut(self, i)
+    )
     assert len(model.fit(data, steps_per_epoch=3, verbose=0).epoch) == 10
     stops = dict(reached)
     assert all(stops[epoch] < 0.9 * len(data) for epoch in range(6))

@@ -81,7 +81,9 @@ def test_signed_data_with_shared_shocks_has_calibrated_sites_and_totals():
 @pytest.mark.parametrize("step", ["5min", "6h", "D", "W", "MS"])
 def test_any_time_step_and_mixed_variables_stay_in_their_support(step, features):
     random = np.random.default_rng(0)
-    values = np.stack([random.poisson(3, (60, 2)), random.normal(0, 5, (60, 2)), random.normal(1013, 2, (60, 2))], -1)
+    values = np.stack(
+        [random.poisson(3, (60, 2)), random.normal(0, 5, (60, 2)), random.normal(1013, 2, (60, 2))], -1
+    )
     data = sites(values, step, zone="Europe/Paris")
     paths = untrained(data, features=features).forecast(data, 15, 50).samples
     assert paths.indexes["time"][0] == pd.date_range(data.indexes["time"][-1], periods=2, freq=step)[1]

@@ -21,7 +21,9 @@ def first_batch(model, data):
     return {name: tf.constant(array) for name, array in model.windows_for(data, None)[0].items()}
 
 
-@pytest.mark.parametrize(("name", "features", "cell"), list(itertools.product(NAMES, [True, False], ["gru", "lstm"])))
+@pytest.mark.parametrize(
+    ("name", "features", "cell"), list(itertools.product(NAMES, [True, False], ["gru", "lstm"]))
+)
 def test_trains_saves_loads_and_forecasts(name, features, cell, tmp_path):
     data = counts() if cell == "gru" else grid()
     model = tv.zoo.create(name, features=features, cell=cell, **TINY)
@@ -54,7 +56,9 @@ def test_gradients_reach_every_weight(features, settings):
     model = untrained(data, features=features, **(settings | {"filters": 6}))
     with tf.GradientTape() as tape:
         loss = tf.reduce_mean(model.objective(first_batch(model, data), training=True)["loss"])
-    for weight, gradient in zip(model.trainable_weights, tape.gradient(loss, model.trainable_weights), strict=True):
+    for weight, gradient in zip(
+        model.trainable_weights, tape.gradient(loss, model.trainable_weights), strict=True
+    ):
         assert 0 < np.abs(tf.convert_to_tensor(gradient)).max() < np.inf, weight.path
     assert np.isfinite(model.forecast(data, 2, 3).samples).all()
 
@@ -82,7 +86,9 @@ def test_a_forecast_ignores_later_data_at_any_horizon(features):
     changed[400:] = 7
     paths = [next(model.paths_from(series, [400], 200, 5, [0])) for series in (data, changed)]
     np.testing.assert_array_equal(*paths)
-    np.testing.assert_array_equal(paths[0].ravel(), model.forecast(data[:400], 200, 5).samples.to_numpy().ravel())
+    np.testing.assert_array_equal(
+        paths[0].ravel(), model.forecast(data[:400], 200, 5).samples.to_numpy().ravel()
+    )
 
 
 @either_observation_model
@@ -90,7 +96,9 @@ def test_more_paths_and_steps_extend_the_same_forecast_in_one_graph(features, mo
     data, traces = counts(), []
     model = untrained(data, features=features)
     sampler = model.path_sampler
-    monkeypatch.setattr(model, "path_sampler", lambda *args: traces.append(1) or sampler(*args), raising=False)
+    monkeypatch.setattr(
+        model, "path_sampler", lambda *args: traces.append(1) or sampler(*args), raising=False
+    )
     small = model.forecast(data, 3, 30, seed=1).samples
     assert small.equals(model.forecast(data, 9, 250, seed=1).samples[:30, :3])
     assert not small.equals(model.forecast(data, 3, 30, seed=2).samples)
@@ -128,7 +136,7 @@ def test_the_default_models_density_of_a_frame_adds_up_to_one():
     """Over a grid of the second frame's value, for one signed series: an integral that knows no copula."""
     data = sites(np.random.default_rng(0).normal(size=(100, 1)))
     model = untrained(data, latent=0)
-    model.observation.calibration.assign(1.2 * np.ones(model.observation.calibration.shape))
+    model.observation.widening.assign(1.2)
     batch = {name: array[:1].repeat(600, 0) for name, array in model.windows_for(data, None)[0].items()}
     values = np.linspace(-12, 12, 600)
     batch["values"][:, model.observation.outlook.steps.start + 1, 0] = values
@@ -157,7 +165,9 @@ def fitted():
 
 
 def run_python(code, **environment):
-    done = subprocess.run([sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     return done
 
@@ -197,7 +207,12 @@ def test_an_interrupted_save_leaves_the_old_file_whole(fitted, tmp_path, monkeyp
     path = tmp_path / "model.keras"
     fitted.save(path)
     whole = path.read_bytes()
-    assert set(zipfile.ZipFile(path).namelist()) == {"config.json", "metadata.json", "model.weights.h5", "tfstvae.json"}
+    assert set(zipfile.ZipFile(path).namelist()) == {
+        "config.json",
+        "metadata.json",
+        "model.weights.h5",
+        "tfstvae.json",
+    }
 
     def interrupted(model, scratch):
         scratch.write_bytes(b"half")

@@ -23,6 +23,9 @@ from tfstvae.layers.outlook import Expected, Outlook
 from tfstvae.layers.scaling import Units, filled
 
 FAR_SHARE, MIRRORED_SHARE, HIDDEN_LAG_SHARE = 0.12, 0.3, 0.1
+SHARED_MARGIN = 1.35
+"""A forecast's loadings over the fitted ones. The outlook's own errors on new days are shared by many sites,
+and training rows show too little of them. It moves totals, and leaves each site's distribution as it is."""
 
 
 class AnchoredFrames(Observation):
@@ -39,8 +42,8 @@ class AnchoredFrames(Observation):
         if latent:
             spread = keras.initializers.RandomNormal(0, 0.1)
             self.site_loadings = self.add_weight((domain.series, latent), spread, name="loadings_embedding")
-        # How much wider surprises, and their city-wide part, were on held-out rows than the network expects.
-        self.calibration = self.add_weight((2,), "ones", trainable=False, autocast=False, name="calibration")
+        # How much wider surprises were on held-out rows than the network expects.
+        self.widening = self.add_weight((), "ones", trainable=False, autocast=False, name="widening")
 
     def training_rows(
         self, origins: np.ndarray, random: np.random.Generator | None
@@ -79,9 +82,7 @@ class AnchoredFrames(Observation):
         outputs = ops.transpose(self.dependence(ops.stop_gradient(expected.features)), (0, 2, 1, 3))
         loadings = outputs[..., 1:]
         if self.latent:
-            loadings = (
-                loadings + self.site_loadings + np.float32(0.3 * np.eye(self.latent)[0])
-            ) * self.calibration[1]
+            loadings += self.site_loadings + np.float32(0.3 * np.eye(self.latent)[0])
         return 0.995 * ops.tanh(outputs[..., :1] + 0.5), loadings
 
     def surprises(self, batch: Batch, seed: Tensor, training: bool) -> tuple[Expected, Batch]:
@@ -108,11 +109,11 @@ class AnchoredFrames(Observation):
         """Widen or narrow all intervals so that the central 90% would have held these held-out surprises."""
         if mask.sum() >= 200:
             widening = np.quantile(np.abs(surprises[mask > 0]), 0.9) / 1.645
-            self.calibration.assign([np.clip(widening**0.5, 0.9, 1.3), 1.0])
+            self.widening.assign(np.clip(widening**0.5, 0.9, 1.3))
 
     def read(self, batch: Batch, seed: Tensor, training: bool) -> Batch:
         expected, scored = self.surprises(batch, seed, training)
-        mask, widening = scored["mask"], self.calibration[0]
+        mask, widening = scored["mask"], ops.convert_to_tensor(self.widening)
         # The outlook's own density, with its Gaussian score's taken out: the recurrence's takes its place.
         outside = scored["log_prob"] + 0.5 * ops.square(scored["surprise"]) - ops.log(widening)
         carry, loadings = self._dependence(expected)
@@ -192,7 +193,7 @@ class AnchoredFrames(Observation):
         carry = self.domain.site_map.to_grid(table[..., size : size + 1])
         carry = ops.concatenate([ops.zeros_like(carry[:1]), carry[1:]])
         notes = {"marginal": table[..., :size], "carry": carry, "known": ops.cast(carry, self.compute_dtype)}
-        return notes | self._loadings(table[..., size + 1 :])
+        return notes | self._loadings(SHARED_MARGIN * table[..., size + 1 :])
 
     def first_memory(self, paths: int) -> Batch:
         return {
@@ -218,7 +219,7 @@ class AnchoredFrames(Observation):
         marginal = Marginal(
             self.domain.output_kind, loc, scale, table[:, 4:], Units(centre, spread, scaling.root)
         )
-        values = marginal.quantile(level_of(score_of(level) * self.calibration[0]))
+        values = marginal.quantile(level_of(score_of(level) * self.widening))
 
         seen = ops.broadcast_to(site_map.to_grid(scaling.varies[:, None]), mean.shape)
         evidence = self._evidence(surprise * seen, innovation * seen, seen)

@@ -34,7 +34,9 @@ def _log(values: Tensor) -> Tensor:
 def _rivals(ages: np.ndarray) -> np.ndarray:
     """A matrix from the lags to the first, second and seventh, and to two week-on-week changes."""
     picks = np.eye(len(ages))[np.minimum([0, 1, 6], len(ages) - 1)]
-    changes = [(ages == day) * 1.0 - (ages == day + 7) if day + 7 in ages else 0 * ages for day in range(1, 7)]
+    changes = [
+        (ages == day) * 1.0 - (ages == day + 7) if day + 7 in ages else 0 * ages for day in range(1, 7)
+    ]
     return np.vstack([picks, np.mean(changes[:2], 0), np.mean(changes, 0)], dtype="float32")
 
 
@@ -169,7 +171,9 @@ class Outlook(keras.layers.Layer):
     def _guess(self, past: Anchored) -> Guesses:
         # The last anchor is the recent level, which is all there is where seasons are weak.
         level = past.level[..., None]
-        usual = ops.concatenate([ops.matmul(past.before, SPAN_MEANS), ops.tile(level, (1, 1, 1, len(SPANS)))], 2)
+        usual = ops.concatenate(
+            [ops.matmul(past.before, SPAN_MEANS), ops.tile(level, (1, 1, 1, len(SPANS)))], 2
+        )
         means = ops.matmul(past.recent, SPAN_MEANS)
         growth = ops.clip((means[:, :, None] - usual) / self._base(usual), -3, 3)
         ahead, smooth, slope = ops.split(ops.matmul(past.block, self.views), 3, -1)

@@ -156,5 +156,5 @@ class StochasticLayer(keras.layers.Layer):
         return ops.mean(maps, (1, 2)) if self.pool else ops.reshape(maps, (-1, int(np.prod(maps.shape[1:]))))
 
     def get_config(self) -> dict[str, Any]:
-        names = "latent filters depth kernel_size semi_implicit noise noise_distribution pool".split()
+        names = ["latent", "filters", "depth", "kernel_size", "semi_implicit", "noise", "noise_distribution", "pool"]
         return super().get_config() | {name: getattr(self, name) for name in names}

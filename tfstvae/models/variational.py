@@ -104,8 +104,7 @@ class VariationalModel(NeuralForecaster):
         self.precision = one_of("precision", precision, ("auto", "float32", "bfloat16"))
 
     def settings(self) -> dict[str, Any]:
-        names = """features filters depth latent context cell cells kernel_size noise noise_distribution
-            prior_filters prior_depth width pretrained kl_cycles precision""".split()
+        names = ["features", "filters", "depth", "latent", "context", "cell", "cells", "kernel_size", "noise", "noise_distribution", "prior_filters", "prior_depth", "width", "pretrained", "kl_cycles", "precision"]
         mixing = {"mixing": [self.posterior_draws, self.prior_draws]}
         return super().settings() | {name: getattr(self, name) for name in names} | mixing
 
@@ -195,7 +194,7 @@ class VariationalModel(NeuralForecaster):
             return int(np.clip(2048 // cells, 1, 32)), 1000
         batch_size = int(np.clip(round(1024 / series), 2 if series < 1024 else 1, 32))
         # About five passes over the rows, within a budget of work that does not grow with the data.
-        most = np.clip(5e6 / (batch_size * series), 500, 4000)
+        most = np.clip(5e6 / (batch_size * series), 500, 3000)
         return batch_size, int(min(max(5 * self.domain.length / batch_size, 800), most))
 
     def infer(self, batch: Batch, training: bool = False, prior_sets: int = 1) -> tuple[Batch, Inference]:
