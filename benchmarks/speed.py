@@ -95,9 +95,7 @@ def thesis_lines(data: xr.DataArray, torch: str | None, targets: dict[str, float
         dtype = model.recurrence.compute_dtype
         rate, most = step_flops(model) / step, product_rate(dtype)
         print(f"  {name}: first fit of 2 steps {first[0]:.1f} s, first forecast {first[1]:.1f} s")
-        print(
-            f"  a step runs at {rate / 1e9:.0f} GFLOP/s, {rate / most:.0%} of a {dtype} product's {most / 1e9:.0f}"
-        )
+        print(f"  a step: {rate / 1e9:.0f} GFLOP/s, {rate / most:.0%} of a {dtype} product's rate")
         yield f"train step, {name}", step, peer and BATCH / peer["train_windows_per_s"], target
         yield f"100 paths, {name}", seconds(sample, 5), peer and PATHS / peer["sample_paths_per_s"], 2
 

@@ -151,7 +151,7 @@ def speeds(random: Generator, days: int, per_day: int, sites: int) -> np.ndarray
 
 
 def weather(random: Generator, days: int, per_day: int, sites: int, signed: bool) -> np.ndarray:
-    """Fields that wander and travel, with a weak daily cycle or none: temperature, wind, pollution, prices."""
+    """Fields that wander and travel, with a weak cycle or none: temperature, wind, pollution, prices."""
     rows, places = days * per_day, random.random((sites, 2))
     delays = (places[:, 0] * log_uniform(random, 0.3, 6)).astype(int)
     field = drift(random, rows + 6, 1, log_uniform(random, 3, 1000)) * log_uniform(random, 0.2, 2)

@@ -118,21 +118,22 @@ def test_the_kl_weight_climbs_and_holds_in_each_cycle():
 def test_only_a_semi_implicit_layer_fits_two_modes(semi_implicit):
     keras.utils.set_random_seed(0)
     layer = StochasticLayer(1, filters=1, kernel_size=1, semi_implicit=semi_implicit, noise="vector")
-    target = bounds.gaussians(np.float32([[-2], [2]]), np.float32([[0.5], [0.5]]))
-    maps, optimizer = tf.ones((256, 1, 1, 1)), keras.optimizers.Adam(0.01)
+    maps, optimizer = tf.ones((256, 1, 1, 1)), keras.optimizers.Adam(0.005)
     layer.build(maps.shape)
-    layer.head.kernel.assign(layer.head.kernel * [40, 1])  # Start wide: a narrow start finds one mode.
 
     @tf.function
-    def step():
+    def step(heat):
         with tf.GradientTape() as tape:
             loc, scale = layer(maps, draws=40)
             z = loc[:, 0] + scale[:, 0] * tf.random.normal((256, 1))
+            target = bounds.gaussians(np.float32([[-2], [2]]), tf.fill((2, 1), 0.5 + 1.5 * heat))
             loss = -tf.reduce_mean(bounds.lower_bound(0.0, z, bounds.gaussians(loc, scale), target))
         optimizer.apply(tape.gradient(loss, layer.trainable_weights), layer.trainable_weights)
         return loss, z
 
-    losses, draws = zip(*[step() for _ in range(500)][-20:], strict=True)
+    # The modes part slowly: from a cold start the bound finds only one.
+    course = [step(tf.constant(max(0.0, 1 - index / 400))) for index in range(700)]
+    losses, draws = zip(*course[-20:], strict=True)
     if semi_implicit:
         assert np.mean(losses) < 0.2
         assert 0.35 < np.mean(np.array(draws) > 1) < 0.65

@@ -74,7 +74,7 @@ def scan(
     leaves = tree.flatten(inputs)
     length = ops.shape(leaves[0])[0]
     sources = [tf.TensorArray(x.dtype, length, element_shape=x.shape[1:]).unstack(x) for x in leaves]
-    shapes = []
+    shapes: list[Any] = []
 
     def body(index: Tensor, carry: Any, written: list[Any]) -> tuple[Tensor, Any, list[Any]]:
         carry, results = step(carry, tree.pack_sequence_as(inputs, [x.read(index) for x in sources]))

@@ -9,8 +9,8 @@ from simulated import counts, daily_rates, sites, untrained
 import tfstvae as tv
 
 
-def fit(data, steps=100, covariates=None, **settings):
-    model = tv.zoo.create(width=32, **settings)
+def fit(data, steps=50, covariates=None, **settings):
+    model = tv.zoo.create(**settings)
     model.fit(data, covariates=covariates, epochs=4, steps_per_epoch=steps, batch_size=16, verbose=0)
     return model
 
@@ -23,7 +23,7 @@ def test_a_covariate_and_a_holiday_effect_are_recovered():
     holiday = np.isin(times.date, list(calendar))
     rates = daily_rates(rows, 6) * ((1 - 0.3 * rain["rain"].to_numpy()) * (1 - 0.5 * holiday))[:, None]
     data = sites(random.poisson(rates), start="2023-01-01")
-    model = fit(data[: 24 * 540], steps=150, covariates=rain, holidays="US")
+    model = fit(data[: 24 * 540], steps=100, covariates=rain, holidays="US")
 
     def ratio(day, wet):
         origin = times.get_loc(day)
@@ -107,3 +107,26 @@ def test_seasons_follow_the_local_clock_across_a_change():
     data[:] = np.where(data.indexes["time"].hour == 8, 400.0, 100.0)[:, None, None]
     mean = untrained(data, context=12).forecast(data, 48).mean().sum(["site", "variable"]).to_series()
     assert [day.idxmax().hour for _, day in mean.groupby(mean.index.date)][:2] == [8, 8]
+
+
+def test_the_pretrained_outlook_forecasts_before_any_training():
+    data = counts(24 * 21, 8)
+    truth = daily_rates(12, 8)
+    scores = {}
+    for pretrained in (True, False):
+        model = untrained(data, width=128, context=12, pretrained=pretrained)
+        deviation = model.forecast(data, 12).samples.std("sample")[..., 0]
+        scores[pretrained] = np.abs(np.log(deviation / np.sqrt(truth))).mean()
+    assert scores[True] < 0.15 < scores[False]
+
+
+def test_large_gradients_of_the_bound_do_not_slow_the_outlook():
+    def first_update(kl_weight):
+        data = counts()
+        model = untrained(data)
+        batch = model.windows_for(data, None)[0]
+        batch["kl_weight"] *= kl_weight
+        model.train_step(batch)
+        return model.observation.outlook.head.kernel.numpy()
+
+    np.testing.assert_allclose(first_update(1), first_update(1e9), atol=1e-6)

@@ -9,7 +9,8 @@ import pandas as pd
 import xarray as xr
 
 from tfstvae.data import names
-from tfstvae.data.columns import other_columns, stamped_rows, value_names
+from tfstvae.data.columns import other_columns, value_names
+from tfstvae.data.footers import stamped_rows
 from tfstvae.data.schema import listed
 from tfstvae.data.sites import attach_sites, site_coordinates
 from tfstvae.data.sources import open_table, reading

@@ -99,7 +99,7 @@ class Schema:
         dims = SITE_DIMS if "site" in data.dims else GRID_DIMS
         if set(data.dims) != {"time", *dims}:
             raise ValueError(
-                f"The data's dimensions are {data.dims}, not (time, site, variable) or (time, y, x, variable)."
+                f"The data has dimensions {data.dims}, not (time, site, variable) or (time, y, x, variable)."
             )
         known = None if covariates is None else _as_array(covariates)
         return cls(

@@ -78,7 +78,7 @@ class AnchoredFrames(Observation):
         values[:, :RECENT][hidden & (np.arange(RECENT)[::-1, None] < lengths)] = np.nan
 
     def _dependence(self, expected: Expected) -> tuple[Tensor, Tensor]:
-        """(window, step, series, 1) carries and (window, step, series, latent) loadings, before their bound."""
+        """By (window, step, series): a carry, and `latent` loadings as multiples of `rest`."""
         outputs = ops.transpose(self.dependence(ops.stop_gradient(expected.features)), (0, 2, 1, 3))
         loadings = outputs[..., 1:]
         if self.latent:

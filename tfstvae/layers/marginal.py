@@ -95,7 +95,7 @@ class Marginal:
         if knots is None:
             return None
         quantiles = self.units.decode(knots)
-        # At an observed zero, a quantile below zero is as good as zero. The small rest keeps it from drifting.
+        # At an observed zero, a quantile below zero is as good as zero. The small rest stops it drifting.
         excused = 0.95 * ops.cast((values <= 0) & self.support.nonnegative, "float32")
         error = values - quantiles - excused * ops.relu(-quantiles)
         slopes = knots_before(values, _LEVELS) - ops.cast(error < 0, "float32")

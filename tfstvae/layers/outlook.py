@@ -197,11 +197,11 @@ class Outlook(keras.layers.Layer):
         )
 
     def _mix(self, guesses: Guesses, choice: Tensor, gates: Tensor) -> Tensor:
-        """The chosen mixture of the options, each grown by the gated share of its own and the city's growth."""
+        """The chosen mixture of the options, each grown by a share of its own and the city's growth."""
         city = ops.broadcast_to(guesses.city_growth[:, None], ops.shape(guesses.growth))
         growths = ops.concatenate([guesses.growth, city], -1)
         growths = ops.concatenate([growths[:, :, :HEADS], growths[:, :, :1], growths[:, :, 2:]], 2)
-        gates = 0.5 * gates + np.float32(np.repeat([0.2, 0], len(SPANS)))[:, None]
+        gates = 0.5 * gates + np.repeat([[0.2], [0]], len(SPANS), 0).astype("float32")
         options = guesses.options + self._base(guesses.options) * ops.matmul(growths, gates)
         choice = ops.exp(2 * ops.clip(choice, -10, 10))
         return ops.sum(choice * options, 2) / ops.sum(choice, 2)

@@ -100,7 +100,7 @@ class Recurrence(keras.layers.Layer):
         return mean + ops.exp(log_scale) * loc, ops.exp(log_scale) * scale
 
     def _filter(self, notes: Batch, seed: Tensor) -> tuple[States, list[Tensor]]:
-        """The last states and, by (window, time): `H`, latent maps, `z`, its Gaussian and the posterior's trunk."""
+        """The last states and, by (window, time): `H`, latent maps, `z`, its Gaussian and its trunk."""
         windows, length = notes["evidence"].shape[:2]
         inputs = {name: notes[name] for name in self._step_names(notes)}
         dtypes = [self.compute_dtype] * 2

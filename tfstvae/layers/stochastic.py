@@ -103,7 +103,7 @@ class StochasticLayer(keras.layers.Layer):
     def call(
         self, maps: Tensor, summary: Tensor | None = None, draws: int = 1, seed: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """The (batch, draw, latent) `loc` and `scale`. `summary` is an optional vector read beside the maps."""
+        """The (batch, draw, latent) `loc` and `scale`. A `summary` vector is read beside the maps."""
         seed = self.seeds.next() if seed is None else seed
         return self.components(self.trunk(maps, summary), self.draw_noise((ops.shape(maps)[0],), draws, seed))
 
@@ -156,5 +156,6 @@ class StochasticLayer(keras.layers.Layer):
         return ops.mean(maps, (1, 2)) if self.pool else ops.reshape(maps, (-1, int(np.prod(maps.shape[1:]))))
 
     def get_config(self) -> dict[str, Any]:
-        names = ["latent", "filters", "depth", "kernel_size", "semi_implicit", "noise", "noise_distribution", "pool"]
+        names = ["latent", "filters", "depth", "kernel_size", "semi_implicit", "pool"]
+        names += ["noise", "noise_distribution"]
         return super().get_config() | {name: getattr(self, name) for name in names}

@@ -53,7 +53,7 @@ def frame_terms(model: "VariationalModel", batch: Batch) -> Batch:
         ]
         return ops.concatenate([part for side in sides for part in side], -1)
 
-    # E_p exp(g) is estimated at a draw near the posterior, where exp(g) has its mass, with importance weights.
+    # E_p exp(g) is estimated with importance weights, near the posterior, where exp(g) has its mass.
     return terms | {
         "at_posterior": inputs(z),
         "start_at_posterior": bounds.log_mixture(z, others) - bounds.log_mixture(z, p),
@@ -104,8 +104,9 @@ def held_out_evidence(
 ) -> dict[str, float]:
     """Scores of `data` in nats a frame, in its own units, with the KL at full weight.
 
-    `bound` and `upper_bound` enclose the ELBO, up to Monte Carlo error. `log_likelihood`, `kl` and `b_k` are the
-    lower bound's terms. `importance_weighted` is a tighter lower bound on `log p(X)`, from `particles` filters.
+    `bound` and `upper_bound` enclose the ELBO, up to Monte Carlo error. `log_likelihood`, `kl` and `b_k`
+    are the lower bound's terms. `importance_weighted` is a tighter bound on `log p(X)`, from `particles`
+    filters.
 
     Args:
         start: the first stamp to score. Earlier rows serve as history.
@@ -129,7 +130,7 @@ def held_out_evidence(
         gap = _critic_bound(joined(runs[: particles // 2]), later, model.seed) - float(later["bound"].mean())
         upper = means["bound"] + gap  # Both on the same draws, so that their noise cancels.
     else:
-        upper = float(terms.get("upper_bound", terms["bound"]).mean())
+        upper = float(terms["upper_bound" if "upper_bound" in terms else "bound"].mean())
     evidence = logsumexp(terms["bound"].sum(-1, "float64"), 0) - np.log(particles)
     return means | {
         "kl": means["log_likelihood"] - means["bound"],

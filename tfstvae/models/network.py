@@ -57,7 +57,7 @@ class Network(ObjectiveModel, Forecaster):
         if not isinstance(learning_rate, int | float) or not learning_rate > 0:
             raise ValueError(f"learning_rate must be a positive number, got {learning_rate!r}.")
         self.holidays, self.learning_rate, self.seed = holidays, learning_rate, whole_number("seed", seed, 0)
-        self.epochs_fitted = 0
+        self.epochs_fitted, self._graphs = 0, _Untracked()
         self.trackers = {name: keras.metrics.Mean(name) for name in self.logged}
         self.compile()
 
@@ -158,18 +158,18 @@ class Network(ObjectiveModel, Forecaster):
 
     def graph(self, name: str, **shapes: Sequence[str]) -> Callable[..., Any]:
         """The method `name`, compiled once."""
-        graphs = vars(self).setdefault("_graphs", _Untracked())
-        if name not in graphs.known:
+        graphs = self._graphs.known
+        if name not in graphs:
             # A traced graph would demand the arguments that the method has defaults for.
-            graphs.known[name] = compiled(self, lambda **given: getattr(self, name)(**given), **shapes)
-        return graphs.known[name]
+            graphs[name] = compiled(self, lambda **given: getattr(self, name)(**given), **shapes)
+        return graphs[name]
 
     def check_support(self, values: np.ndarray) -> None:
         below = (values < 0).any(0) & self.domain.output_kind.support.nonnegative
         if below.any():
             raise ValueError(
-                f"The data has negative values (down to {np.nanmin(values[:, below]):g}), and the model was fitted "
-                "on none. Mark them as missing if they are codes; otherwise fit a new model on data that has them."
+                f"The data has negative values (down to {np.nanmin(values[:, below]):g}), and the model was "
+                "fitted on none. Mark them as missing if they are codes, or fit on data that has some."
             )
 
     def paths(

@@ -57,7 +57,7 @@ class NeuralForecaster(Network):
 
         Without `epochs`, training goes on while it helps on the latest rows, then learns from those too.
         `validation_data` takes their place and is not trained on; it may follow `data` or include it.
-        Windows start at multiples of `stride`. A second `fit` goes on from the weights and scaling of the first.
+        Windows start at multiples of `stride`. A second `fit` keeps the first one's weights and scaling.
         """
         sizes = {
             "epochs": epochs,
@@ -115,7 +115,8 @@ class NeuralForecaster(Network):
         if validation_data is not None:
             self.note_fitted(schema.align(validation_data)[0])
         try:
-            return super().fit(
+            return keras.Model.fit(
+                self,
                 feed(windows),
                 epochs=planned,
                 initial_epoch=initial_epoch,
@@ -164,7 +165,7 @@ class NeuralForecaster(Network):
         since: Any = None,
         after: Table | None = None,
     ) -> Windows:
-        """Windows to score, from the stamp `since` on. Where `data` runs past the training table `after`, only the later rows count."""
+        """Windows to score, from the stamp `since` on or, where `data` runs past it, the table `after`."""
         times, values = self.fitted_schema().align(data)
         table = self._table(times, values, covariates)
         start = 0 if after is None else after.first_row + len(after.values) - table.first_row

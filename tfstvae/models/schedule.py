@@ -10,7 +10,7 @@ from tfstvae.bounds import cyclical_weight
 from tfstvae.models.windows import Windows
 
 EVERY = 10
-"""Steps between changes of the learning rate, and between the snapshots that an epoch's average is made of."""
+"""Steps between changes of the learning rate, and between the snapshots in an epoch's average."""
 WARMUP = 40
 COOLING_SHARE = 0.5
 TOLERANCE, PATIENCE = 0.02, 3
@@ -113,7 +113,7 @@ class Schedule(keras.callbacks.Callback):
             self.calibrate = calibrate
             if logs["held_out"] < self.best[0]:
                 self.best = (logs["held_out"], epoch + 1, average, calibrate)
-            # At a steady rate the score wavers and stalls long before learning ends: only a clear rise counts.
+            # At a steady rate the score stalls long before learning ends: only a clear rise counts.
             worse = logs["held_out"] > self.best[0] + TOLERANCE * abs(self.best[0])
             self.worse_epochs = self.worse_epochs + 1 if worse else 0
             if self.open_ended and self.worse_epochs >= PATIENCE:

@@ -27,6 +27,7 @@ def read_manifest(path: PathLike) -> dict[str, Any]:
         raise ValueError(f"{path} is damaged, or is not a model that tfstvae saved.") from error
     if manifest["format"] > FORMAT_VERSION:
         raise ValueError(
-            f"{path} has format {manifest['format']}, and this tfstvae reads up to {FORMAT_VERSION}: upgrade it."
+            f"{path} has format {manifest['format']}, and this tfstvae reads up to {FORMAT_VERSION}: "
+            "upgrade it."
         )
     return manifest

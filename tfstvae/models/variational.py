@@ -43,10 +43,10 @@ class VariationalModel(NeuralForecaster):
         noise_distribution: `"gaussian"` or `"bernoulli"`.
         prior_filters, prior_depth: the prior's own sizes, where they differ from the posterior's.
         width: units of the outlook's layers.
-        pretrained: whether the outlook starts from the shipped weights, which fit the default `width` and `context`.
+        pretrained: whether an outlook of the default `width` and `context` starts from the shipped weights.
         kl_cycles: cycles of KL annealing; 0 or 4.
-        precision: `"float32"`, `"bfloat16"`, or `"auto"` for bfloat16 on a GPU from 1,024 cells on. Weights and
-            the bound's sums stay in float32.
+        precision: `"float32"`, `"bfloat16"`, or `"auto"` for bfloat16 on a GPU from 1,024 cells on.
+            Weights and the bound's sums stay in float32.
         learning_rate: 0.007 or 0.001.
 
     >>> model = DSIVarConvLSTM(filters=4)
@@ -104,7 +104,9 @@ class VariationalModel(NeuralForecaster):
         self.precision = one_of("precision", precision, ("auto", "float32", "bfloat16"))
 
     def settings(self) -> dict[str, Any]:
-        names = ["features", "filters", "depth", "latent", "context", "cell", "cells", "kernel_size", "noise", "noise_distribution", "prior_filters", "prior_depth", "width", "pretrained", "kl_cycles", "precision"]
+        names = ["features", "filters", "depth", "latent", "context", "cell", "cells", "kernel_size", "noise"]
+        names += ["noise_distribution", "prior_filters", "prior_depth", "width", "pretrained"]
+        names += ["kl_cycles", "precision"]
         mixing = {"mixing": [self.posterior_draws, self.prior_draws]}
         return super().settings() | {name: getattr(self, name) for name in names} | mixing
 
@@ -118,7 +120,7 @@ class VariationalModel(NeuralForecaster):
             adam_beta_2=0.99,
             weight_decay=0.05 * pace,
             adam_weight_decay=0.05 * pace,
-            clipnorm=1.0,  # By weight: clipped together, the bound's large gradients would starve the outlook.
+            clipnorm=1.0,  # By weight: together, the bound's large gradients would starve the outlook.
             exclude_layers=["^(?!.*hidden)"],
         )
 
@@ -237,7 +239,7 @@ class VariationalModel(NeuralForecaster):
         )
 
     def evaluate(self, x: Any = None, *, covariates: Covariates | None = None, **kwargs: Any) -> Any:
-        """The bounds and the importance-weighted likelihood of the labelled array `x`; see `held_out_evidence`."""
+        """The bounds and the importance-weighted likelihood of `x`; see `held_out_evidence`."""
         if isinstance(x, Feed):
             return super().evaluate(x, **kwargs)
         return held_out_evidence(self, x, covariates, **kwargs)

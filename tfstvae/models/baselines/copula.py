@@ -6,6 +6,7 @@ from keras import ops
 
 from tfstvae.backend import Tensor
 from tfstvae.layers import random
+from tfstvae.layers.scaling import filled
 
 FACTORS = 8
 GAIN = 4.0
@@ -35,9 +36,11 @@ class FactorCopula(keras.layers.Layer):
         Woodbury's identity keeps the cost linear in the series.
         """
         loadings, variance = self._parts()
-        products = ops.reshape(loadings[:, :, None] * loadings[:, None], (-1, FACTORS**2))
+        # A diverged model must reach the check on the loss, and not fail in the factorisation.
+        tame = ops.clip(filled(loadings)[0], -1e3, 1e3)
+        products = ops.reshape(tame[:, :, None] * tame[:, None], (-1, FACTORS**2))
         precision = ops.reshape(ops.matmul(mask, products), (-1, FACTORS, FACTORS))
-        root = ops.cholesky(precision + np.eye(FACTORS, dtype="float32"))
+        root = ops.cholesky(precision + (1 + 1e-5 * precision) * np.eye(FACTORS, dtype="float32"))
         pull = ops.matmul(scores * ops.sqrt(variance) * mask, loadings)
         explained = ops.square(ops.solve_triangular(root, pull[..., None], lower=True)[..., 0])
         pivots = ops.sum(root * np.eye(FACTORS, dtype="float32"), -1)
