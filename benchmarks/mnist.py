@@ -6,7 +6,6 @@ An image becomes 16 frames of 7 x 7. Each frame takes one pixel from every 4 x 4
 thumbnail and the later ones fill it in. Every pixel is in exactly one frame.
 """
 
-import time
 from functools import partial
 from pathlib import Path
 
@@ -34,16 +33,15 @@ def as_sequence(images: np.ndarray, order: np.ndarray = ORDER) -> xr.DataArray:
 def run(recipe: Row, label: str, seed: int, path: Path) -> Row:
     images = tv.datasets.load("mnist")
     train, test = (as_sequence(images[images["split"] == name].to_numpy()) for name in ("train", "test"))
-    entry, began = recipe["models"][label], time.perf_counter()
-    model = tv.zoo.create(entry["name"], **entry["settings"], context=ORDER.size, seed=seed)
-    model.fit(train, stride=ORDER.size, verbose=0, **entry["fit"])
-    seconds = time.perf_counter() - began
-    model.save(path)
-    if test.where(train.max("time") == 0).any():
+    if (test.max("time") > train.max("time")).any():
         raise ValueError("A test pixel is set in a cell that was blank in training, and would go unscored.")
-    scores = model.evaluate(test, stride=ORDER.size, **recipe["evaluate"])
+    if not path.exists():
+        entry = recipe["models"][label]
+        model = tv.zoo.create(entry["name"], **entry["settings"], context=ORDER.size, seed=seed)
+        model.fit(train, stride=ORDER.size, verbose=0, **entry["fit"])
+        model.save(path)
+    scores = tv.load(path).evaluate(test, stride=ORDER.size, **recipe["evaluate"])
     return {
-        "fit_seconds": seconds,
         "negative_bound": -ORDER.size * scores["bound"],
         "nll": -ORDER.size * scores["importance_weighted"],
         "kl": ORDER.size * scores["kl"],

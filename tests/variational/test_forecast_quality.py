@@ -110,14 +110,14 @@ def test_seasons_follow_the_local_clock_across_a_change():
 
 
 def test_the_pretrained_outlook_forecasts_before_any_training():
-    data = counts(24 * 21, 8)
-    truth = daily_rates(12, 8)
-    scores = {}
-    for pretrained in (True, False):
-        model = untrained(data, width=128, context=12, pretrained=pretrained)
-        deviation = model.forecast(data, 12).samples.std("sample")[..., 0]
-        scores[pretrained] = np.abs(np.log(deviation / np.sqrt(truth))).mean()
-    assert scores[True] < 0.15 < scores[False]
+    data = tv.simulate_city(sites=8, days=28)
+    models = {
+        name: untrained(data[:-96], width=128, context=12, pretrained=name == "shipped")
+        for name in ("shipped", "random")
+    }
+    models["average"] = tv.zoo.create("historical_average", jobs=1)
+    crps = tv.backtest(models, data, test=96, verbose=0)["crps"]
+    assert crps["shipped"] < 0.95 * min(crps["random"], crps["average"])
 
 
 def test_large_gradients_of_the_bound_do_not_slow_the_outlook():

@@ -197,6 +197,7 @@ plain = tv.zoo.create(features=False, **{TINY})
 plain.fit(data[:200], validation_data=data[200:], **{BRIEFLY})
 assert plain.forecast(data, 2, 2).samples.notnull().all()""",
         KERAS_BACKEND="jax",
+        JAX_DISABLE_MOST_OPTIMIZATIONS="1",  # Compiling is all the cost.
     )
     back = tv.load(tmp_path / "from_jax.keras")
     assert int(back.optimizer.iterations) == 6
