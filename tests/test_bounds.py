@@ -120,6 +120,9 @@ def test_only_a_semi_implicit_layer_fits_two_modes(semi_implicit):
     layer = StochasticLayer(1, filters=1, kernel_size=1, semi_implicit=semi_implicit, noise="vector")
     maps, optimizer = tf.ones((128, 1, 1, 1)), keras.optimizers.Adam(0.01)
     layer.build(maps.shape)
+    # Narrow components, far apart. From the usual start they widen before the noise is used.
+    layer.head.kernel.assign(layer.head.kernel * [100, 0])
+    layer.head.bias.assign([0, -1])
 
     @tf.function
     def step():

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-import tfstvae as tv
 from tfstvae.models.neural import NeuralForecaster
 
 ROOT = Path(__file__).parents[1]
@@ -21,7 +20,6 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     fit = NeuralForecaster.fit
     brief = {"epochs": 1, "steps_per_epoch": 2}
     monkeypatch.setattr(NeuralForecaster, "fit", lambda *args, **given: fit(*args, **given | brief))
-    monkeypatch.setattr(tv.zoo, "MODELS", dict(tv.zoo.MODELS))
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "example"}
     for code in examples(page):

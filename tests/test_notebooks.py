@@ -19,4 +19,4 @@ def test_a_notebook_runs_from_top_to_bottom_at_a_small_size(path, tmp_path):
         if "parameters" in cell.metadata.get("tags", ()):
             cell.source = SMALL
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
-    assert any(cell.get("outputs") for cell in notebook.cells[-2:])
+    assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")

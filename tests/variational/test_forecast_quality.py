@@ -115,6 +115,8 @@ def test_the_pretrained_outlook_forecasts_before_any_training():
         name: untrained(data[:-96], width=128, context=12, pretrained=name == "shipped")
         for name in ("shipped", "random")
     }
+    for model in models.values():
+        model.note_fitted(data.indexes["time"][:-96])
     models["average"] = tv.zoo.create("historical_average", jobs=1)
     crps = tv.backtest(models, data, test=96, verbose=0)["crps"]
     assert crps["shipped"] < 0.95 * min(crps["random"], crps["average"])
