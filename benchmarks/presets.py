@@ -27,8 +27,8 @@ def main() -> None:
         model.save(folder / "model.keras")
     model = tv.zoo.load(args.name)
     print("Fitted on", *model.fitted_span)
-    print(task.backtest(model)[["crps", "mae", "cover90", "total_cover90"]])
-    rmse = task.backtest(model, horizon=1, stride=1, where=None)["rmse"].item()
+    print(task.backtest(model, verbose=0)[["crps", "mae", "cover90", "total_cover90"]])
+    rmse = task.backtest(model, horizon=1, stride=1, where=None, verbose=0)["rmse"].item()
     print(f"One-step RMSE over all cells: {rmse:.4g}")
     if task.scored is not None:
         print(f"Spread over the cells with a station: {rmse / np.sqrt(task.scored.mean().item()):.4g}")

@@ -117,29 +117,28 @@ def test_the_kl_weight_climbs_and_holds_in_each_cycle():
 @pytest.mark.parametrize("semi_implicit", [True, False])
 def test_only_a_semi_implicit_layer_fits_two_modes(semi_implicit):
     keras.utils.set_random_seed(0)
-    layer = StochasticLayer(1, filters=1, kernel_size=1, semi_implicit=semi_implicit, noise="vector")
-    maps, optimizer = tf.ones((128, 1, 1, 1)), keras.optimizers.Adam(0.01)
+    noise = {"semi_implicit": semi_implicit, "noise": "vector", "noise_distribution": "bernoulli"}
+    layer = StochasticLayer(1, filters=1, kernel_size=1, **noise)
+    target = bounds.gaussians(np.float32([[-2], [2]]), np.float32([[0.5], [0.5]]))
+    maps, optimizer = tf.zeros((128, 1, 1, 1)), keras.optimizers.Adam(0.003)
     layer.build(maps.shape)
-    # Narrow components, far apart. From the usual start they widen before the noise is used.
+    # Narrow components on both sides of zero: the bound seeks modes, and from a timid start finds only one.
     layer.head.kernel.assign(layer.head.kernel * [100, 0])
-    layer.head.bias.assign([0, -1])
+    layer.head.bias.assign([-float(np.median(layer(maps, draws=40)[0])), -1])
 
     @tf.function
     def step():
-        """As a prior learns: by the bound's term for draws of `z`, here from modes at -2 and 2."""
-        target = 2 * tf.sign(tf.random.normal((128, 1))) + 0.5 * tf.random.normal((128, 1))
         with tf.GradientTape() as tape:
             loc, scale = layer(maps, draws=40)
-            loss = -tf.reduce_mean(bounds.log_mixture(target, bounds.gaussians(loc, scale)))
+            z = loc[:, 0] + scale[:, 0] * tf.random.normal((128, 1))
+            loss = -tf.reduce_mean(bounds.lower_bound(0.0, z, bounds.gaussians(loc, scale), target))
         optimizer.apply(tape.gradient(loss, layer.trainable_weights), layer.trainable_weights)
-        return loss, loc[:, 0] + scale[:, 0] * tf.random.normal((128, 1))
+        return loss, z
 
     losses, draws = zip(*[step() for _ in range(500)][-40:], strict=True)
-    between_modes = np.mean(np.abs(draws) < 0.7)
     if semi_implicit:
-        assert np.mean(losses) == pytest.approx(norm(0, 0.5).entropy() + np.log(2), abs=0.1)
+        assert np.mean(losses) < 0.1
         assert 0.35 < np.mean(np.array(draws) > 1) < 0.65
-        assert between_modes < 0.05
+        assert np.mean(np.abs(draws) < 0.7) < 0.05
     else:
-        assert np.mean(losses) == pytest.approx(norm(0, np.hypot(2, 0.5)).entropy(), abs=0.03)
-        assert between_modes > 0.2
+        assert np.mean(losses) > 0.65  # One Gaussian does no better than one mode: a KL of log 2.

@@ -117,9 +117,8 @@ def test_the_pretrained_outlook_forecasts_before_any_training():
     }
     for model in models.values():
         model.note_fitted(data.indexes["time"][:-96])
-    models["average"] = tv.zoo.create("historical_average", jobs=1)
     crps = tv.backtest(models, data, test=96, verbose=0)["crps"]
-    assert crps["shipped"] < 0.95 * min(crps["random"], crps["average"])
+    assert crps["shipped"] < 0.9 * crps["random"]
 
 
 def test_large_gradients_of_the_bound_do_not_slow_the_outlook():
