@@ -129,7 +129,6 @@ class AnchoredFrames(Observation):
             "known": ops.cast(carry, self.compute_dtype),
             "innovation": innovation,
             "mask": seen,
-            "seen": ops.sum(mask, -1),
             "outside": ops.sum(outside * mask, -1)
             - 0.5 * ops.sum(ops.log(1 - ops.square(carry)) * seen, (2, 3, 4)),
         }

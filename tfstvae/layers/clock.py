@@ -81,6 +81,9 @@ class Clock:
     def _days(self, rows: Tensor) -> Tensor:
         return self._seconds(rows) // DAY if self.step < DAY else rows * round(self.step / DAY)
 
+    def _day_of_week(self, rows: Tensor) -> Tensor:
+        return (self._days(rows) + self.first_weekday) % 7
+
     def waves(self, rows: Tensor) -> Tensor:
         """Six harmonics of the day, or of the year where a step is a day or longer."""
         if self.step < DAY:
@@ -92,12 +95,11 @@ class Clock:
 
     def weekday(self, rows: Tensor) -> Tensor:
         """One-hot, Monday first; all zero where a step is longer than a day."""
-        day = (self._days(rows) + self.first_weekday) % 7
+        day = self._day_of_week(rows)
         return ops.cast(day[..., None] == np.arange(7, dtype="int32"), "float32") * float(self.step <= DAY)
 
     def weekend(self, rows: Tensor) -> Tensor:
-        day = (self._days(rows) + self.first_weekday) % 7
-        return ops.cast(day >= 5, "float32") * float(self.step <= DAY)
+        return ops.cast(self._day_of_week(rows) >= 5, "float32") * float(self.step <= DAY)
 
     def holiday(self, rows: Tensor) -> Tensor:
         """The number of public holidays in each row's day or days."""

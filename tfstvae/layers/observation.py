@@ -50,7 +50,7 @@ class Observation(keras.layers.Layer):
         """Change a training batch's values in place."""
 
     def read(self, batch: Batch, seed: Tensor, training: bool) -> Batch:
-        """Notes on windows whose frames were seen. `seen` counts the observed values of each frame."""
+        """Notes on windows whose frames were seen."""
         raise NotImplementedError
 
     def latent_maps(self, z: Tensor, notes: Batch) -> Tensor:

@@ -61,7 +61,7 @@ class PlainFrames(Observation):
         values, seen = filled(batch["values"])
         mask = seen * self.domain.scaling.varies
         notes = {"evidence": self._evidence(batch["values"]), "values": values, "mask": mask}
-        return notes | {"seen": ops.sum(mask, -1)} | self._known(batch)
+        return notes | self._known(batch)
 
     def latent_maps(self, z: Tensor, notes: Batch) -> Tensor:
         return ops.reshape(self.embed_latent(z), (-1, *self.domain.site_map.grid, LATENT_MAPS))
