@@ -11,6 +11,7 @@ Each peer is optional; without it, only our side is timed.
 """
 
 import argparse
+import itertools
 import json
 import shlex
 import statistics
@@ -31,6 +32,7 @@ from tfstvae.backend import ON_GPU, keras, ops
 
 HERE = Path(__file__).parent
 THESIS = {"filters": 45, "depth": 3, "latent": 32, "mixing": 10, "context": 12, "cell": "gru"}
+THESIS |= {"likelihood": "normal", "features": False}
 BATCH, PATHS = 32, 100
 BRIEF_FIT = {"epochs": 2, "steps_per_epoch": 100}
 Line = tuple[str, float, float | None, float]
@@ -81,8 +83,8 @@ def product_rate(dtype: str) -> float:
 def thesis_lines(data: xr.DataArray, torch: str | None, targets: dict[str, float]) -> Iterator[Line]:
     grid = data.shape[1:3]
     peer = ask(torch, "--grid", *grid)
-    for noise, target in targets.items():
-        model = tv.zoo.create(**THESIS, likelihood="normal", features=False, noise=noise)
+    for (noise, target), precision in itertools.product(targets.items(), ("auto", "float32")):
+        model = tv.zoo.create(**THESIS, noise=noise, precision=precision)
 
         def fit(steps: int, model: Any = model) -> None:
             model.fit(data, epochs=1, steps_per_epoch=steps, batch_size=BATCH, verbose=0)
@@ -92,12 +94,13 @@ def thesis_lines(data: xr.DataArray, torch: str | None, targets: dict[str, float
 
         first = seconds(lambda: fit(2)), seconds(sample)
         step, name = seconds(lambda: fit(6), 3) / 6, f"{grid[0]}x{grid[1]}, {noise} noise"
-        dtype = model.recurrence.compute_dtype
+        dtype = model.training_dtype
         rate, most = step_flops(model) / step, product_rate(dtype)
         print(f"  {name}: first fit of 2 steps {first[0]:.1f} s, first forecast {first[1]:.1f} s")
         print(f"  a step: {rate / 1e9:.0f} GFLOP/s, {rate / most:.0%} of a {dtype} product's rate")
-        yield f"train step, {name}", step, peer and BATCH / peer["train_windows_per_s"], target
-        yield f"100 paths, {name}", seconds(sample, 5), peer and PATHS / peer["sample_paths_per_s"], 2
+        yield f"train step, {name}, {dtype}", step, peer and BATCH / peer["train_windows_per_s"], target
+        if precision == "auto":
+            yield f"100 paths, {name}", seconds(sample, 5), peer and PATHS / peer["sample_paths_per_s"], 2
 
 
 def thesis(args: argparse.Namespace) -> Iterator[Line]:
@@ -108,6 +111,18 @@ def thesis(args: argparse.Namespace) -> Iterator[Line]:
         yield from thesis_lines(
             xr.DataArray(tiled, {"time": data["time"]}, data.dims), args.torch, {"channel": 3}
         )
+
+
+def precision(args: argparse.Namespace) -> Iterator[Line]:
+    """Whether mixed precision costs accuracy: the same short fit both ways, scored in float32."""
+    task = TASKS["bikenyc"].validation()
+    for dtype in ("float32", "bfloat16"):
+        model = tv.zoo.create(**THESIS, precision=dtype)
+        model.fit(task.train, epochs=2, steps_per_epoch=150, batch_size=4, verbose=0)
+        bound = model.evaluate(task.data[task.start :], windows=32, particles=2)["bound"]
+        rmse = task.backtest(model, horizon=1, verbose=0)["rmse"].item()
+        print(f"  trained in {dtype}: held-out bound {bound:.2f}, one-step RMSE {rmse:.4g}")
+    yield from ()
 
 
 def forecast(args: argparse.Namespace) -> Iterator[Line]:
@@ -142,7 +157,7 @@ def scaling(args: argparse.Namespace) -> Iterator[Line]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (thesis, forecast, fit_and_backtest, scaling)}
+    parts = {part.__name__: part for part in (thesis, precision, forecast, fit_and_backtest, scaling)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     for peer in ("torch", "chronos", "lightgbm"):
         parser.add_argument(f"--{peer}", metavar="COMMAND")

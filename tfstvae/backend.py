@@ -5,6 +5,7 @@ Import this before Keras: it quiets the start-up messages.
 
 import importlib
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -44,6 +45,13 @@ with _quiet():
 
     tfd = tfp.distributions
     ON_GPU = jax.default_backend() == "gpu" if JAX else bool(tf.config.list_physical_devices("GPU"))
+
+CPU_HAS_BFLOAT16 = (
+    not (JAX or ON_GPU)
+    and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"  # Only oneDNN uses the instructions.
+    and sys.platform == "linux"
+    and "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+)
 
 Tensor = Any
 Batch = dict[str, Tensor]

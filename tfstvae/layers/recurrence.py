@@ -154,8 +154,8 @@ class Recurrence(keras.layers.Layer):
             filtered, _ = self._filter(history, random.fold(seed, 0))
             states = tree.map_structure(lambda state: ops.repeat(state, paths // state.shape[0], 0), filtered)
 
-        def step(carry: tuple[States, Batch, Tensor], now: Batch) -> tuple[Any, list[Tensor]]:
-            states, memory, seed = carry
+        def step(carry: tuple[States, Batch, Tensor], inputs: tuple[Batch, Tensor]) -> Any:
+            (states, memory, seed), (now, steps_left) = carry, inputs
             now = {name: value[None] for name, value in now.items()}
             hidden, maps = states[-1][0], self._no_maps(states)
             if self.prior is not None:
@@ -164,6 +164,10 @@ class Recurrence(keras.layers.Layer):
                 z = loc[:, 0] + scale[:, 0] * random.normal((paths, self.prior.latent), random.fold(seed, 1))
                 maps = ops.cast(self.observation.latent_maps(z, now), self.compute_dtype)
             values, evidence, memory = self.observation.emit(now, hidden, maps, memory, random.fold(seed, 2))
-            return (self._advance(states, evidence, maps), memory, random.fold(seed, 3)), [values]
+            # The cell is half of a step's work, and nothing reads its last state.
+            advanced = ops.cond(steps_left > 0, lambda: self._advance(states, evidence, maps), lambda: states)
+            return (advanced, memory, random.fold(seed, 3)), [values]
 
-        return scan(step, (states, self.observation.first_memory(paths), random.fold(seed, 1)), ahead)[1][0]
+        start = (states, self.observation.first_memory(paths), random.fold(seed, 1))
+        countdown = ops.flip(ops.arange(ops.shape(tree.flatten(ahead)[0])[0], dtype="int32"), 0)
+        return scan(step, start, (ahead, countdown))[1][0]

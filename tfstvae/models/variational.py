@@ -6,13 +6,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tfstvae import bounds
-from tfstvae.backend import ON_GPU, Batch, Feed, Tensor, keras, ops
+from tfstvae.backend import CPU_HAS_BFLOAT16, ON_GPU, Batch, Feed, Tensor, keras, ops
 from tfstvae.data.schema import Covariates
 from tfstvae.layers import random
 from tfstvae.layers.anchored_frames import AnchoredFrames
 from tfstvae.layers.cells import CELLS
 from tfstvae.layers.observation import Observation
 from tfstvae.layers.plain_frames import PlainFrames
+from tfstvae.layers.precision import TrainingPolicy
 from tfstvae.layers.recurrence import Inference, Recurrence
 from tfstvae.layers.stochastic import StochasticLayer, one_of
 from tfstvae.models.evidence import frame_terms, held_out_evidence
@@ -45,8 +46,8 @@ class VariationalModel(NeuralForecaster):
         width: units of the outlook's layers.
         pretrained: whether an outlook of the default `width` and `context` starts from the shipped weights.
         kl_cycles: cycles of KL annealing; 0 or 4.
-        precision: `"float32"`, `"bfloat16"`, or `"auto"` for bfloat16 on a GPU from 1,024 cells on.
-            Weights and the bound's sums stay in float32.
+        precision: of training: `"float32"`, `"bfloat16"`, or `"auto"` for whichever is faster on the device.
+            Weights, the bound's sums, forecasts and `evaluate` stay in float32.
         learning_rate: 0.007 or 0.001.
 
     >>> model = DSIVarConvLSTM(filters=4)
@@ -124,10 +125,18 @@ class VariationalModel(NeuralForecaster):
             exclude_layers=["^(?!.*hidden)"],
         )
 
+    @property
+    def training_dtype(self) -> str:
+        if self.precision != "auto":
+            return self.precision
+        cells = self.domain.site_map.cells
+        wide = not self.features and cells * self.filters**2 > 2**17
+        # Outside a graph, a CPU would add up the gradients of biases in bfloat16 too.
+        suits_cpu = CPU_HAS_BFLOAT16 and wide and not self.run_eagerly
+        return "bfloat16" if suits_cpu or (ON_GPU and cells >= 1024) else "float32"
+
     def build_network(self) -> None:
-        large = ON_GPU and self.domain.site_map.cells >= 1024
-        mixed = self.precision == "bfloat16" or (self.precision == "auto" and large)
-        dtype = "mixed_bfloat16" if mixed else "float32"
+        dtype = TrainingPolicy()
         sizes = (self.domain, self.context, self.latent)
         observation: Observation = (
             AnchoredFrames(*sizes, self.width, dtype=dtype)
@@ -201,9 +210,10 @@ class VariationalModel(NeuralForecaster):
 
     def infer(self, batch: Batch, training: bool = False, prior_sets: int = 1) -> tuple[Batch, Inference]:
         """The observation model's notes on a batch of windows, and the recurrence's inference from them."""
-        notes = self.observation.read(batch, random.fold(batch["seed"], 0), training)
-        seed = random.fold(batch["seed"], 1)
-        return notes, self.recurrence.infer(notes, seed, self.posterior_draws, prior_sets * self.prior_draws)
+        seed, draws = batch["seed"], (self.posterior_draws, prior_sets * self.prior_draws)
+        with self.recurrence.dtype_policy.computing_in(self.training_dtype if training else "float32"):
+            notes = self.observation.read(batch, random.fold(seed, 0), training)
+            return notes, self.recurrence.infer(notes, random.fold(seed, 1), *draws)
 
     def objective(self, batch: Batch, training: bool = False) -> Batch:
         """The loss of each window, and the bound with its terms in nats a frame."""
