@@ -2,8 +2,8 @@
 
     python benchmarks/mnist.py [--full]
 
-An image becomes 16 frames of 7 x 7. Each frame takes one pixel from every 4 x 4 block, so the first is a
-thumbnail and the later ones fill it in. Every pixel is in exactly one frame.
+An image is swept by a slanted front: frame `t` has one cell for each row `y`, which holds the pixel at
+`x = t - 2 y`, or is missing. So a pixel comes after its left neighbour and the three above it.
 """
 
 from functools import partial
@@ -17,15 +17,20 @@ from runs import Row, once, parser_for, summary
 
 import tfstvae as tv
 
-ORDER = np.array([[0, 8, 2, 10], [12, 4, 14, 6], [3, 11, 1, 9], [15, 7, 13, 5]])
-"""The frame of each pixel of a block. As in ordered dithering, each lies far from those before it."""
+SLANT = 2
 
 
-def as_sequence(images: np.ndarray, order: np.ndarray = ORDER) -> xr.DataArray:
+def frames_of(height: int, width: int) -> int:
+    return width + SLANT * (height - 1)
+
+
+def as_sequence(images: np.ndarray) -> xr.DataArray:
     """(image, y, x) pixels as one long series. The stamps mean nothing."""
-    side = len(order)
-    frames = [images[:, y::side, x::side] for y, x in (np.argwhere(order == t)[0] for t in range(order.size))]
-    values = np.concatenate(np.stack(frames, 1)).astype("float32")[..., None]
+    count, height, width = images.shape
+    y, x = np.indices((height, width))
+    values = np.full((count, frames_of(height, width), height), np.nan, "float32")
+    values[:, x + SLANT * y, y] = images
+    values = values.reshape(-1, 1, height, 1)
     times = pd.date_range("2001-01-01", periods=len(values), freq="min")
     return xr.DataArray(values, {"time": times}, ("time", "y", "x", "variable"))
 
@@ -33,18 +38,19 @@ def as_sequence(images: np.ndarray, order: np.ndarray = ORDER) -> xr.DataArray:
 def run(recipe: Row, label: str, seed: int, path: Path) -> Row:
     images = tv.datasets.load("mnist")
     train, test = (as_sequence(images[images["split"] == name].to_numpy()) for name in ("train", "test"))
+    frames = frames_of(*images.shape[1:])
     if (test.max("time") > train.max("time")).any():
         raise ValueError("A test pixel is set in a cell that was blank in training, and would go unscored.")
     if not path.exists():
         entry = recipe["models"][label]
-        model = tv.zoo.create(entry["name"], **entry["settings"], context=ORDER.size, seed=seed)
-        model.fit(train, stride=ORDER.size, verbose=0, **entry["fit"])
+        model = tv.zoo.create(entry["name"], **entry["settings"], context=frames, seed=seed)
+        model.fit(train, stride=frames, verbose=0, **entry["fit"])
         model.save(path)
-    scores = tv.load(path).evaluate(test, stride=ORDER.size, **recipe["evaluate"])
+    scores = tv.load(path).evaluate(test, stride=frames, **recipe["evaluate"])
     return {
-        "negative_bound": -ORDER.size * scores["bound"],
-        "nll": -ORDER.size * scores["importance_weighted"],
-        "kl": ORDER.size * scores["kl"],
+        "negative_bound": -frames * scores["bound"],
+        "nll": -frames * scores["importance_weighted"],
+        "kl": frames * scores["kl"],
     }
 
 

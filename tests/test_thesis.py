@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import reproduce
-from mnist import ORDER, as_sequence
+from mnist import as_sequence
 from simulated import untrained
 
 import tfstvae as tv
@@ -37,19 +37,22 @@ def test_the_taxibj_recipe_runs_on_small_files_of_its_layout(tmp_path, monkeypat
 
 def test_each_pixel_is_in_exactly_one_frame():
     frames = as_sequence(np.arange(2 * 784).reshape(2, 28, 28)).to_numpy()
-    assert frames.shape == (2 * ORDER.size, 7, 7, 1)
-    np.testing.assert_array_equal(np.sort(frames[: ORDER.size].ravel()), np.arange(784))
+    assert frames.shape == (2 * 82, 1, 28, 1)
+    first = frames[:82]
+    np.testing.assert_array_equal(np.sort(first[~np.isnan(first)]), np.arange(784))
 
 
 def test_no_pixel_is_seen_before_it_is_predicted():
     """The chances of all 256 images of 2 x 4 add up to one, which they would not for a model that peeks."""
     images = np.array(list(itertools.product([0, 1], repeat=8))).reshape(-1, 2, 4)
-    data = as_sequence(images, np.array([[0, 2], [3, 1]]))
-    model = untrained(data, "si_var_convlstm", features=False, filters=8, noise_distribution="bernoulli")
+    data = as_sequence(images)
+    model = untrained(
+        data, "si_var_convlstm", features=False, filters=8, context=6, noise_distribution="bernoulli"
+    )
     for weight in (model.observation.embed_frame.kernel, model.observation.decoder[0].kernel):
         weight.assign(5 * weight)  # So that what the model has seen matters.
     model.use_batch_size(256)
-    windows, chances = model.windows_for(data, None, stride=4), []
+    windows, chances = model.windows_for(data, None, stride=6), []
     for windows.epoch in range(8):
         chances.append(np.exp(model.over(windows, "frame_terms")["bound"].sum(-1)))
     assert np.mean(chances, 0).max() > 3 / 256
