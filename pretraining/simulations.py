@@ -68,6 +68,21 @@ def _week(random: Generator, per_day: int, mix: np.ndarray) -> np.ndarray:
     return ((1 - shares) * work + shares * rest) * np.exp(habits)
 
 
+def _moods(random: Generator, per_day: int, mix: np.ndarray, holiday: np.ndarray) -> np.ndarray:
+    """(time, site) log effects with a pattern by hour and site, whose strength changes from day to day."""
+    days, (kinds, sites), hours = len(holiday), mix.shape, np.arange(per_day) * 24 / per_day
+    strengths = [drift(random, days, 1, log_uniform(random, 0.7, 15))[:, 0] for _ in range(3)]
+    if random.random() < 0.5:
+        strengths[0] = 3 * lfilter([0.4], [1, -0.6], holiday)  # People come back over several days.
+    effects = np.zeros((days * per_day, sites))
+    for strength in strengths:
+        pattern = 0.5 + (bumps(random, hours, kinds, 2) + 0.75) * random.normal(size=kinds) @ mix
+        pattern += random.uniform(0, 0.7) * (bumps(random, hours, sites, 2) + 0.5) * random.normal(size=sites)
+        course = np.interp(np.arange(len(effects)) / per_day - 0.65, np.arange(days), strength)
+        effects += log_uniform(random, 0.01, 0.12) * course[:, None] * np.tile(pattern, (days, 1))
+    return effects
+
+
 def activity(random: Generator, days: int, per_day: int, sites: int, whole: bool) -> np.ndarray:
     """People or traffic: daily and weekly cycles, holidays, weather, events, trends and changes of level."""
     rows, places, hour = days * per_day, random.random((sites, 2)), max(per_day, 12) / 24
@@ -103,6 +118,7 @@ def activity(random: Generator, days: int, per_day: int, sites: int, whole: bool
         size(0.1, 0.9) * pulses(random, rows, 12, 600 * hour, 4 * hour) @ regions(random, places, 12) ** 4,
         size(0.2, 1) * pulses(random, rows, sites, draw(300, 3000) * hour, 3 * hour),
         -size(0.1, 2) * pulses(random, rows, sites, draw(100, 1000) * per_day, 8 * per_day),
+        _moods(random, per_day, mix, holiday),
     ]
     levels = np.exp(random.normal(0, random.uniform(0.3, 1.2), sites))
     rates, noise = usual * levels * np.exp(np.clip(sum(effects), -5, 2.5)), size(0.02, 0.3)

@@ -22,7 +22,7 @@ from tfstvae.data.schema import Schema
 from tfstvae.models import pretrained
 from tfstvae.models.windows import Table, Windows
 
-SERIES_PER_BATCH, BATCHES_PER_CITY, RATE = 1024, 8, 4e-3
+SERIES_PER_BATCH, BATCHES_PER_CITY, RATE = 1024, 14, 2.2e-3
 
 
 class Source(NamedTuple):
@@ -50,10 +50,10 @@ def excerpts(data: xr.DataArray, weeks: int, sites: int, thin: bool) -> Callable
 def sources() -> dict[str, Source]:
     load = tv.datasets.load
     return {
-        "TaxiNYC": Source(3, "h", excerpts(load("taxinyc")[:-672], 12, 128, thin=True)),
-        "Melbourne 2021": Source(3, "h", excerpts(load("melbourne").sel(time="2021"), 12, 48, thin=True)),
+        "TaxiNYC": Source(3, "h", excerpts(load("taxinyc")[:-672], 16, 128, thin=True)),
+        "Melbourne 2021": Source(3, "h", excerpts(load("melbourne").sel(time="2021"), 16, 48, thin=True)),
         "Milan": Source(0.7, "10min", excerpts(load("milan")[:-432], 2, 20, thin=False)),
-        "hourly counts": Source(2.5, "h", lambda random: activity(random, 84, 24, 48, whole=True)),
+        "hourly counts": Source(2.5, "h", lambda random: activity(random, 112, 24, 48, whole=True)),
         "hourly traffic": Source(3.5, "h", lambda random: activity(random, 24, 24, 128, whole=False)),
         "quarter-hourly counts": Source(1, "15min", lambda random: activity(random, 21, 96, 32, whole=True)),
         "daily counts": Source(0.7, "D", lambda random: activity(random, 500, 1, 32, whole=True)),
@@ -104,7 +104,7 @@ def gradients_of(model: Any, shared: list[Any]) -> Callable[[Batch], Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=22_000)
+    parser.add_argument("--steps", type=int, default=44_000)
     parser.add_argument("--out", type=Path, default=pretrained.WEIGHTS)
     args, random, chosen = parser.parse_args(), np.random.default_rng(0), list(sources().values())
     models = [model_for(source, random) for source in chosen]
@@ -121,7 +121,8 @@ def main() -> None:
         optimizer.learning_rate = RATE * min(1, (step + 1) / 100, (1 - step / args.steps) / 0.7)
         gradients, stream = turns[random.choice(len(turns), p=shares / shares.sum())]
         update(gradients(next(stream)))
-    np.savez(args.out, **{name: weight.numpy() for name, weight in shared.items()})
+        if (step + 1) % 2000 == 0 or step + 1 == args.steps:
+            np.savez(args.out, **{name: weight.numpy() for name, weight in shared.items()})
 
 
 if __name__ == "__main__":

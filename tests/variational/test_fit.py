@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from simulated import TINY, counts, untrained
+from simulated import TINY, counts, sites, untrained
 
 import tfstvae as tv
 from tfstvae.backend import keras
+from tfstvae.layers.anchored_frames import LEAST_MARGIN
 from tfstvae.models.windows import Table, Windows
 
 
@@ -57,12 +58,47 @@ def test_an_open_ended_fit_stops_on_held_out_rows_and_then_learns_from_them(monk
     assert all(stops[epoch] == len(data) for epoch in range(6, 10))
 
 
+@pytest.mark.parametrize("averages", [True, False])
+def test_an_open_ended_fit_can_end_on_the_mean_of_its_last_stage(averages, monkeypatch):
+    model = tv.zoo.create(features=False, **TINY)
+    model.averages_weights = averages
+    monkeypatch.setattr(model, "default_plan", lambda: (2, 6), raising=False)
+    model.compile(run_eagerly=True)
+    begun, ended = [], []
+    watch = keras.callbacks.LambdaCallback(
+        on_train_batch_begin=lambda batch, logs: begun.append(model.trainable_weights[0].numpy()),
+        on_train_batch_end=lambda batch, logs: ended.append(model.trainable_weights[0].numpy()),
+    )
+    model.fit(counts(), steps_per_epoch=1, callbacks=[watch], verbose=0)
+    expected = np.average(begun[3:], 0, weights=[1, 2, 3]) if averages else ended[-1]
+    np.testing.assert_allclose(model.trainable_weights[0], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("share", "width", "margin"), [(0.1, 1, 1), (0.02, 1.21, 1), (0.2, 1, 1.5), (0.8, 1, 2)]
+)
+def test_held_out_surprises_set_the_width_of_sites_and_the_margin_of_totals(share, width, margin):
+    """Training rows share a tenth of their variance. A fifth has 2.25 times those odds, or 1.5 squared."""
+    random = np.random.default_rng(0)
+    shared, own = random.normal(size=(500, 12, 1)), random.normal(size=(500, 12, 200))
+    own -= own.mean(-1, keepdims=True)
+
+    def scored(share, width):
+        surprise = width * (np.sqrt(share) * shared + np.sqrt(1 - share) * own)
+        return {"surprise": surprise, "mask": np.ones_like(surprise)}
+
+    observation = untrained(sites(random.normal(size=(2000, 200)))).observation
+    observation.calibrate(scored(share, width), scored(0.1, 1))
+    assert float(observation.widening) == pytest.approx(np.sqrt(width), abs=0.02)
+    assert float(observation.margin) == pytest.approx(LEAST_MARGIN * margin, abs=0.04)
+
+
 def test_training_windows_read_neither_held_out_rows_nor_their_own_targets():
     model = untrained(counts(900))
     numbered = np.arange(900, dtype="float32")[:, None].repeat(5, 1)
     windows = Windows(Table(numbered, np.zeros((900, 1, 0)), 0), model.cutter(), 64, 0, stop=700, steps=8)
     outlook = model.observation.outlook
-    stretch = outlook.steps.stop + outlook.seasons.margin
+    stretch = outlook.seasons.stretch
     for index in range(8):
         values = windows[index]["values"][..., 0]
         assert np.nanmax(values) < 700

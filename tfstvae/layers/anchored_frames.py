@@ -15,17 +15,16 @@ from keras import ops
 
 from tfstvae.backend import Batch, Tensor, scan
 from tfstvae.layers import random
-from tfstvae.layers.anchors import RECENT, Seasons
 from tfstvae.layers.domain import Domain
 from tfstvae.layers.marginal import Marginal, level_of, score_of
 from tfstvae.layers.observation import Observation
 from tfstvae.layers.outlook import Expected, Outlook
 from tfstvae.layers.scaling import Units, filled
+from tfstvae.layers.seasons import RECENT, Seasons
 
 FAR_SHARE, MIRRORED_SHARE, HIDDEN_LAG_SHARE = 0.12, 0.3, 0.1
-SHARED_MARGIN = 1.35
-"""A forecast's loadings over the fitted ones. The outlook's own errors on new days are shared by many sites,
-and training rows show too little of them. It moves totals, and leaves each site's distribution as it is."""
+LEAST_MARGIN = 1.35
+"""A few held-out days often lack a shock to the whole city, so they can only raise the margin."""
 
 
 class AnchoredFrames(Observation):
@@ -44,6 +43,10 @@ class AnchoredFrames(Observation):
             self.site_loadings = self.add_weight((domain.series, latent), spread, name="loadings_embedding")
         # How much wider surprises were on held-out rows than the network expects.
         self.widening = self.add_weight((), "ones", trainable=False, autocast=False, name="widening")
+        # A forecast's loadings over the fitted ones: on new days, sites share more of their errors than on
+        # training rows. It moves totals, and leaves each site's distribution as it is.
+        least = keras.initializers.Constant(LEAST_MARGIN)
+        self.margin = self.add_weight((), least, trainable=False, autocast=False, name="margin")
 
     def training_rows(
         self, origins: np.ndarray, random: np.random.Generator | None
@@ -64,7 +67,7 @@ class AnchoredFrames(Observation):
         origins = origins - skips
         rows = self.seasons.rows(origins, skips, np, np.where(mirrored, -1, 1)[:, None, None])
         ahead = rows - origins[:, None, None]
-        visible = (ahead < 0) | (mirrored[:, None, None] & (ahead >= self.seasons.block))
+        visible = (ahead < 0) | (mirrored[:, None, None] & (ahead >= self.seasons.smoothed))
         if random is not None:
             visible[:, 1:] &= random.random((count, rows.shape[1] - 1, 1)) > HIDDEN_LAG_SHARE
         visible[:, 0] = True
@@ -105,11 +108,27 @@ class AnchoredFrames(Observation):
             "outlook": ops.mean(losses, (1, 2)),
         }
 
-    def calibrate(self, surprises: np.ndarray, mask: np.ndarray) -> None:
-        """Widen or narrow all intervals so that the central 90% would have held these held-out surprises."""
-        if mask.sum() >= 200:
-            widening = np.quantile(np.abs(surprises[mask > 0]), 0.9) / 1.645
-            self.widening.assign(np.clip(widening**0.5, 0.9, 1.3))
+    def calibrate(self, held_out: Batch, trained: Batch) -> None:
+        """Move the 90% intervals of sites and totals towards those that `held_out` surprises needed.
+
+        `trained` has the same rows' surprises under the final weights, which may have learned them.
+        """
+        if held_out["mask"].sum() < 200:
+            return
+        sizes = ops.convert_to_numpy(self.domain.scaling.relative_size)
+
+        def reach(scored: Batch) -> tuple[float, float]:
+            """How far 90% of the surprises reach, and the odds of the share that all sites have in common."""
+            weights, surprises = scored["mask"] * sizes, scored["surprise"]
+            seen = weights.any(-1)
+            pooled = np.average(surprises[seen], -1, weights[seen])
+            alone, together = (np.quantile(np.abs(part), 0.9) for part in (surprises[weights > 0], pooled))
+            share = np.clip((together / alone) ** 2, 0.01, 0.95)
+            return alone, share / (1 - share)
+
+        (alone, new_odds), (_, fitted_odds) = reach(held_out), reach(trained)
+        self.widening.assign(np.clip((alone / 1.645) ** 0.5, 0.9, 1.3))
+        self.margin.assign(LEAST_MARGIN * np.clip(np.sqrt(new_odds / fitted_odds), 1, 2))
 
     def read(self, batch: Batch, seed: Tensor, training: bool) -> Batch:
         expected, scored = self.surprises(batch, seed, training)
@@ -192,7 +211,7 @@ class AnchoredFrames(Observation):
         carry = self.domain.site_map.to_grid(table[..., size : size + 1])
         carry = ops.concatenate([ops.zeros_like(carry[:1]), carry[1:]])
         notes = {"marginal": table[..., :size], "carry": carry, "known": ops.cast(carry, self.compute_dtype)}
-        return notes | self._loadings(SHARED_MARGIN * table[..., size + 1 :])
+        return notes | self._loadings(self.margin * table[..., size + 1 :])
 
     def first_memory(self, paths: int) -> Batch:
         return {

@@ -7,16 +7,20 @@ import numpy as np
 from keras import ops
 
 from tfstvae.backend import Batch, Tensor
+from tfstvae.layers.analogs import analog_quantiles
 from tfstvae.layers.domain import Domain
+from tfstvae.layers.regression import Emphasis, Regression
 from tfstvae.layers.scaling import OUTLIER, Units, either, filled
+from tfstvae.layers.seasons import RECENT, Seasons
 
-RECENT = 24
-"""The steps before an origin that are read one by one."""
 SPANS = (1, 3, 8, RECENT)
 SPAN_MEANS = np.stack([(np.arange(RECENT) >= RECENT - span) / span for span in SPANS], 1).astype("float32")
 """A matrix that averages the recent steps over the last of each of `SPANS`."""
 HEADS = 3
-DAYS, WEEKS = 14, 8
+ANCHORS = HEADS + 3
+"""One for each head of the attention, and three by regression."""
+BY_SHAPE = Emphasis(centring=0.9, memory=12, tolerance=6)
+BY_LEVEL = Emphasis(centring=0.5, memory=8, tolerance=2)
 CEILING = 6.0
 """Encoded values are near 1. Past this they are spikes, and are clipped."""
 
@@ -25,39 +29,6 @@ def dense(name: str, units: int, gain: float = 0.33, **kwargs: Any) -> keras.lay
     """A layer that starts small, so that the network starts near its plain seasonal guess."""
     small = keras.initializers.VarianceScaling(gain)
     return keras.layers.Dense(units, kernel_initializer=small, name=f"outlook_{name}", **kwargs)
-
-
-class Seasons:
-    """Which rows a window reads: its own stretch of time, and that stretch at each seasonal lag.
-
-    A stretch is the `RECENT` steps before the origin, then a block of `context` steps that starts `skip`
-    steps after it, with a margin on either side for smoothing.
-    """
-
-    def __init__(self, domain: Domain, context: int) -> None:
-        self.clock, self.context = domain.clock, context
-        short, cycle = domain.schema.seasons
-        days = range(short, (DAYS + 1) * short, short) if short > 1 else ()
-        lags = sorted({*days, *range(short * cycle, (WEEKS + 1) * short * cycle, short * cycle)})
-        self.lags = np.array([lag for lag in lags if lag < domain.length + short] or lags[:1], "int32")
-        self.ages = (self.lags / self.lags[0]).astype("float32")
-        self.weekly = (self.lags % (short * cycle) == 0).astype("float32")
-        self.season = short * cycle if self.weekly.sum() > 1 else int(self.lags[0])
-        self.margin = min(max(1, short // 96), RECENT // 2)
-        self.block = context + 2 * self.margin
-        self.furthest = min(max(self.season, 16 * context), domain.length // 3)
-        """The longest skip that training shows the network."""
-        # Two steps to spare, for a clock change between a row and its lag.
-        self.history_needed = int(self.lags[-1]) + RECENT + (2 * 3600 // self.clock.step if short > 1 else 0)
-
-    def rows(self, origins: Tensor, skips: Tensor, xp: Any = ops, direction: Tensor = 1) -> Tensor:
-        """(window, 1 + lag, stretch) rows. With `direction` -1 the lags point to later days."""
-        ahead = np.r_[np.zeros(RECENT), np.ones(self.block)].astype("int32")
-        offsets = np.r_[-RECENT:0, -self.margin : self.context + self.margin].astype("int32")
-        own = origins[:, None, None] + skips[:, None, None] * ahead + offsets
-        # A far block looks back by whole seasons first, to rows that are in the past.
-        folded = skips[:, None, None] // self.season * self.season * ahead
-        return xp.concatenate([own, self.clock.earlier(own, direction * self.lags[:, None] + folded, xp)], 1)
 
 
 class Anchored(NamedTuple):
@@ -71,9 +42,11 @@ class Anchored(NamedTuple):
     recent: Tensor
     recent_seen: Tensor
     before: Tensor
-    """(head, `RECENT`) mixtures of the lags. The first head leans to the same weekday."""
+    """(anchor, `RECENT`) blends of the lags. The first leans to the same weekday."""
     block: Tensor
-    """The same mixtures over the block."""
+    """The same blends over the block."""
+    analogs: Tensor
+    """(level, step) quantiles."""
     seasons: Tensor
     """(lag, stretch): the lags themselves, with gaps filled."""
     weekly: Tensor
@@ -84,7 +57,10 @@ class Anchored(NamedTuple):
 
 
 class Anchors(keras.layers.Layer):
-    """Attention over earlier days, by how like today they began and how typical they went on."""
+    """Attention over earlier days, by how like today they began and how typical they went on.
+
+    The regressions and the analogs, which have no weights, are worked out here from the same lags.
+    """
 
     def __init__(self, domain: Domain, seasons: Seasons) -> None:
         super().__init__(dtype="float32")
@@ -118,9 +94,9 @@ class Anchors(keras.layers.Layer):
         encoded = ops.clip((steady - centre) / spread, 2 - CEILING, CEILING)
         return encoded, seen, Units(centre, spread, scaling.root)
 
-    def attend(self, batch: Batch, known: Tensor) -> Anchored:
+    def attend(self, batch: Batch, known: Tensor, neighbours: Tensor) -> Anchored:
         """`known` is (window, 1 + lag, stretch, site or 1, feature). The window's own block is never read."""
-        lags, stretch = len(self.seasons.lags), RECENT + self.seasons.block
+        lags, stretch = len(self.seasons.lags), self.seasons.stretch
         past = ops.concatenate([batch["values"][:, :RECENT], batch["values"][:, stretch:]], 1)
         encoded, seen, units = self._encode(past)
         encoded, seen = ops.transpose(encoded, (0, 2, 1)), ops.transpose(seen, (0, 2, 1))
@@ -142,26 +118,24 @@ class Anchors(keras.layers.Layer):
         city = ops.sqrt(scaling.relative_size) * (ops.mean(recent_seen, -1) + 1e-3) * (scaling.varies + 1e-3)
         city = (city / ops.sum(city, -1, keepdims=True))[:, None]
 
-        parts = np.zeros((stretch, 3), "float32")
-        parts[:RECENT, :2], parts[RECENT:, 2] = SPAN_MEANS[:, [1, 3]], 1 / self.seasons.block
-        today = ops.concatenate([recent[:, :, None], weekly[..., RECENT:]], -1)
-        gaps = ops.concatenate(
-            [ops.matmul(ops.abs(seasons - today), parts), ops.matmul(ops.abs(seasons - daily), parts[:, 2:])],
-            -1,
-        )
-        gaps = ops.log(gaps + 0.01)
-        seen_before, seen_after = ops.split(ops.matmul(mask, parts[:, 1:]), 2, -1)
-        likeness = ops.concatenate([gaps - ops.mean(gaps, 2, keepdims=True), 1 - seen_before], -1)
-
+        likeness, seen_after, difference = self._likeness(seasons, mask, recent, daily, weekly, city)
         rows = ops.reshape(batch["rows"], (-1, 1 + lags, stretch))[..., RECENT:]
         weekend = ops.mean(self.domain.clock.weekend(rows), 2)[..., None]
-        shared = self._city(pool(seasons, city) - pool(today, city), pool(likeness, city), weekend, known)
+        other_kind = ops.abs(weekend[:, 1:] - weekend[:, :1])
+        shared = self._city(difference, pool(likeness, city), weekend[:, 1:], other_kind, known)
         by_site, for_all = ops.split(self.city_output(self.city_input(shared))[:, None], [16], -1)
         logits = 2 * (self.site_output(ops.silu(self.site_input(likeness) + by_site)) + for_all)
-        other_kind = ops.abs(weekend[:, 1:] - weekend[:, :1])[:, None]
-        logits += self.priors + ops.log(seen_after + 1e-4) - other_kind
+        logits += self.priors + ops.log(seen_after + 1e-4) - other_kind[:, None]
         weights = ops.softmax(ops.transpose(logits, (0, 1, 3, 2)))
-        before, block = ops.split(ops.matmul(weights, seasons), [RECENT], -1)
+        attended = ops.matmul(weights, seasons)
+
+        by_shape = Regression(seasons, (daily + weekly) / 2, recent, city, BY_SHAPE)
+        by_level = Regression(seasons, ops.stop_gradient(attended[:, :, :1]), recent, city, BY_LEVEL)
+        regressed = ops.concatenate([by_shape.guess, by_shape.local_guess(neighbours), by_level.guess], 2)
+        floor = np.where(scaling.root, 0, 2 - CEILING).astype("float32")[:, None, None]
+        regressed = ops.clip(regressed, floor, CEILING)
+        before, block = ops.split(ops.concatenate([attended, regressed], 2), [RECENT], -1)
+        handicap = (1.5 * other_kind[:, None] + 100 * (1 - seen_after))[..., 0] + 0.05 * self.seasons.ages
         return Anchored(
             units=units,
             city=city,
@@ -170,13 +144,33 @@ class Anchors(keras.layers.Layer):
             recent_seen=recent_seen,
             before=before,
             block=block,
+            analogs=analog_quantiles(self.seasons, seasons, recent, neighbours[:, :3], handicap),
             seasons=seasons,
             weekly=weekly[:, :, 0],
             weights=weights[:, :, :1],
             coverage=ops.mean(seen_after, 2),
         )
 
-    def _city(self, difference: Tensor, likeness: Tensor, weekend: Tensor, known: Tensor) -> Tensor:
+    def _likeness(
+        self, seasons: Tensor, mask: Tensor, recent: Tensor, daily: Tensor, weekly: Tensor, city: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """For each lag: how it differs from today, its block's observed share, and the city's difference."""
+        parts = np.zeros((self.seasons.stretch, 3), "float32")
+        parts[:RECENT, :2] = SPAN_MEANS[:, [1, 3]]
+        parts[RECENT : RECENT + self.seasons.smoothed, 2] = 1 / self.seasons.smoothed
+        today = ops.concatenate([recent[:, :, None], weekly[..., RECENT:]], -1)
+        gaps = ops.concatenate(
+            [ops.matmul(ops.abs(seasons - today), parts), ops.matmul(ops.abs(seasons - daily), parts[:, 2:])],
+            -1,
+        )
+        gaps = ops.log(gaps + 0.01)
+        seen_before, seen_after = ops.split(ops.matmul(mask, parts[:, 1:]), 2, -1)
+        likeness = ops.concatenate([gaps - ops.mean(gaps, 2, keepdims=True), 1 - seen_before], -1)
+        return likeness, seen_after, pool(seasons, city) - pool(today, city)
+
+    def _city(
+        self, difference: Tensor, likeness: Tensor, weekend: Tensor, other_kind: Tensor, known: Tensor
+    ) -> Tensor:
         """(window, lag, feature): what the whole city and the calendar say of each lag."""
         shapes = [
             ops.log(ops.mean(ops.abs(part - ops.mean(part, -1, keepdims=True)), -1, keepdims=True) + 0.005)
@@ -185,12 +179,11 @@ class Anchors(keras.layers.Layer):
         ]
         ages, weekly = self.seasons.ages, self.seasons.weekly
         fixed = np.stack([weekly, np.log(ages) - 1.5, ages == 1], -1).astype("float32")
-        features = [2 * likeness, *shapes, ops.zeros_like(shapes[0]) + fixed]
-        features.append(ops.abs(weekend[:, 1:] - weekend[:, :1]))
+        features = [2 * likeness, *shapes, ops.zeros_like(shapes[0]) + fixed, other_kind]
         if self.domain.known_size:
             ahead = ops.mean(known[:, :, RECENT:], (2, 3))
             change = ahead[:, 1:] - ahead[:, :1]
-            features += [ahead[:, 1:], change, ops.abs(change), weekend[:, 1:]]
+            features += [ahead[:, 1:], change, ops.abs(change), weekend]
         return ops.concatenate(features, -1)
 
 

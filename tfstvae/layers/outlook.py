@@ -10,9 +10,10 @@ from keras import ops
 from tfstvae.backend import Batch, Tensor
 from tfstvae.data import layout
 from tfstvae.layers import random
-from tfstvae.layers.anchors import HEADS, RECENT, SPAN_MEANS, SPANS, Anchored, Anchors, Seasons, dense, pool
+from tfstvae.layers.anchors import ANCHORS, HEADS, SPAN_MEANS, SPANS, Anchored, Anchors, dense, pool
 from tfstvae.layers.domain import Domain
 from tfstvae.layers.scaling import Units, either
+from tfstvae.layers.seasons import RECENT, Seasons
 
 NEIGHBOURS = 6
 EMBEDDING = 8
@@ -29,6 +30,18 @@ def _soft(values: Tensor) -> Tensor:
 
 def _log(values: Tensor) -> Tensor:
     return 0.5 * ops.log(values + 0.005) + 1.3
+
+
+def _flat(values: Tensor) -> Tensor:
+    """The last two axes as one."""
+    return ops.reshape(values, (-1, *values.shape[1:-2], values.shape[-2] * values.shape[-1]))
+
+
+def _misfit(past: Anchored) -> Tensor:
+    """How much worse than the first anchor each of the others has followed the shape of the recent steps."""
+    errors = ops.stop_gradient(past.recent[:, :, None] - past.before)
+    sizes = _log(ops.matmul(ops.abs(errors - ops.mean(errors, -1, keepdims=True)), SPAN_MEANS[:, 2:]))
+    return _flat(sizes[:, :, 1:] - sizes[:, :, :1])
 
 
 def _rivals(ages: np.ndarray) -> np.ndarray:
@@ -55,7 +68,7 @@ class Guesses(NamedTuple):
     means: Tensor
     """The recent steps' mean over each of `SPANS`."""
     growth: Tensor
-    """(head and level, span): how far those means ran above the anchors'."""
+    """(anchor and level, span): how far those means ran above the anchors'."""
     city_growth: Tensor
     residual: Tensor
     volatilities: Tensor
@@ -112,7 +125,7 @@ class Outlook(keras.layers.Layer):
             hidden("step_deepen", narrow, activation="silu"),
         )
         # Whatever depends on covariates comes last in each layer, after the part that is pretrained.
-        self.head_sizes = [HEADS + 3, 2 * len(SPANS), 1, 1, SHAPES, domain.known_size]
+        self.head_sizes = [ANCHORS + 4, 2 * len(SPANS), 1, 1, SHAPES, domain.known_size]
         self.head = dense("head", sum(self.head_sizes), gain=0.003)
 
         offsets = np.arange(seasons.block)[:, None] - seasons.margin - np.arange(self.context)
@@ -138,12 +151,12 @@ class Outlook(keras.layers.Layer):
 
     def expect(self, batch: Batch, seed: Tensor | None = None) -> Expected:
         """`seed` is given in training, to drop embeddings."""
-        domain, stretch = self.domain, RECENT + self.seasons.block
+        domain, stretch = self.domain, self.seasons.stretch
         known = domain.known(batch["covariates"], batch["rows"])
         known = ops.reshape(
             known, (ops.shape(known)[0], 1 + len(self.seasons.lags), stretch, *known.shape[2:])
         )
-        past = self.anchors.attend(batch, known)
+        past = self.anchors.attend(batch, known, self.neighbours)
         guesses, rows = self._guess(past), batch["rows"][:, self.steps]
         news, lately = ([part] for part in self._news(known, past)) if domain.known_size else ([], [])
         waves = self.wave_gain * domain.clock.waves(rows)
@@ -156,7 +169,9 @@ class Outlook(keras.layers.Layer):
         choice, gates, shift, spread, shape, effects = ops.split(
             outputs, np.cumsum(self.head_sizes[:-1]).tolist(), 2
         )
-        loc = self._mix(guesses, choice, gates) + guesses.volatility * ops.squeeze(shift, 2)
+        loc = self._mix(guesses, past.analogs[:, :, 2:3], choice, gates) + guesses.volatility * ops.squeeze(
+            shift, 2
+        )
         if news:
             loc += self._base(guesses.first) * ops.sum(effects * news[0][:, :, : domain.known_size], 2)
         scale = guesses.volatility * ops.exp(4 * ops.tanh(ops.squeeze(spread, 2) / 4))
@@ -181,11 +196,11 @@ class Outlook(keras.layers.Layer):
         distances = ops.abs(lagged - ops.stop_gradient(first)[:, :, None])
         scatter = ops.stop_gradient(ops.matmul(past.weights, distances))[:, :, 0]
         residual = past.recent - past.before[:, :, 0]
-        options = [ahead, smooth[:, :, ::2], ops.tile(level, (1, 1, 1, self.context))]
+        options = [ahead, smooth[:, :, :HEADS:2], ops.tile(level, (1, 1, 1, self.context))]
         return Guesses(
             first,
             ops.concatenate(options, 2),
-            smooth,
+            smooth[:, :, :HEADS],
             slope[:, :, 0],
             lagged,
             scatter,
@@ -196,15 +211,15 @@ class Outlook(keras.layers.Layer):
             *self._volatility(past, residual, scatter),
         )
 
-    def _mix(self, guesses: Guesses, choice: Tensor, gates: Tensor) -> Tensor:
-        """The chosen mixture of the options, each grown by a share of its own and the city's growth."""
+    def _mix(self, guesses: Guesses, analog: Tensor, choice: Tensor, gates: Tensor) -> Tensor:
+        """The chosen mixture of `analog` and the options, each grown by its own and the city's growth."""
         city = ops.broadcast_to(guesses.city_growth[:, None], ops.shape(guesses.growth))
         growths = ops.concatenate([guesses.growth, city], -1)
-        growths = ops.concatenate([growths[:, :, :HEADS], growths[:, :, :1], growths[:, :, 2:]], 2)
+        growths = ops.concatenate([growths[:, :, :-1], growths[:, :, :HEADS:2], growths[:, :, -1:]], 2)
         gates = 0.5 * gates + np.repeat([[0.2], [0]], len(SPANS), 0).astype("float32")
         options = guesses.options + self._base(guesses.options) * ops.matmul(growths, gates)
         choice = ops.exp(2 * ops.clip(choice, -10, 10))
-        return ops.sum(choice * options, 2) / ops.sum(choice, 2)
+        return ops.sum(choice * ops.concatenate([options, analog], 2), 2) / ops.sum(choice, 2)
 
     def _volatility(self, past: Anchored, residual: Tensor, scatter: Tensor) -> tuple[Tensor, Tensor]:
         """Four measures of recent noise, and the one in which the spread and shifts are counted."""
@@ -249,28 +264,30 @@ class Outlook(keras.layers.Layer):
 
     def _encode(self, past: Anchored, guesses: Guesses, time_of_day: Tensor, more: list[Tensor]) -> Tensor:
         """A (window, series, width) summary of each series' recent steps, its neighbours' and the city's."""
-        means, volatility, growths = guesses.means, guesses.volatility, (HEADS + 1) * len(SPANS)
+        means, volatility = guesses.means, guesses.volatility
+        misfit, analogs = _misfit(past), past.analogs[..., 1::4] - means[..., :1, None]
         own = [
             2 * (past.recent - means[..., 2:3]),
             0.5 * _soft(guesses.residual / volatility),
             _soft(0.3 * (past.recent - means[..., :1]) / volatility),
-            _soft(4 * ops.reshape(guesses.growth, (-1, self.domain.series, growths))),
+            _soft(4 * _flat(guesses.growth)),
             _log(guesses.volatilities),
             2 * (guesses.smooth[:, :, 0] - means[..., 1:2]),
             means - 1,
             ops.matmul(past.recent_seen, SPAN_MEANS) - 1,
             past.coverage,
+            4 * misfit,
+            _soft(0.4 * _flat(analogs) / volatility),
         ]
-        city = [pool(guesses.residual, past.city), ops.reshape(guesses.city_growth, (-1, growths))]
+        city = [pool(misfit, past.city), pool(guesses.residual, past.city), _flat(guesses.city_growth)]
         city = ops.concatenate([_soft(6 * ops.concatenate(city, -1)), time_of_day], -1)
         summary = ops.silu(self.own(ops.concatenate(own + more, -1)) + self.city(city)[:, None])
         summary += self.deepen(summary)
         messages = self.message(summary)
         ranks = -np.outer([0, 1], np.arange(NEIGHBOURS)).astype("float32")
         near = ops.matmul(ops.softmax(self.neighbour_logits + ranks), ops.take(messages, self.neighbours, 1))
-        near = ops.reshape(near, (-1, self.domain.series, 2 * MESSAGE))
         everyone = ops.broadcast_to(pool(messages, past.city)[:, None], ops.shape(messages))
-        return summary + self.combine(ops.concatenate([summary, near, everyone], -1))
+        return summary + self.combine(ops.concatenate([summary, _flat(near), everyone], -1))
 
     def _decode(
         self, past: Anchored, guesses: Guesses, summary: Tensor, calendar: list[Tensor], news: list[Tensor]
@@ -278,13 +295,21 @@ class Outlook(keras.layers.Layer):
         """(window, series, step, feature), from the summary and from what the guesses say of each step."""
         first, last, volatility = guesses.first, guesses.means[..., :1], guesses.volatility
         picks, changes = ops.split(ops.matmul(self.rivals, guesses.lagged), [3], 2)
-        rivals = [guesses.options[:, :, 1:HEADS], guesses.smooth, past.weekly[:, :, None, self.steps], picks]
-        rivals = ops.concatenate([ops.concatenate(rivals, 2) - first[:, :, None], changes], 2)
+        rivals = [
+            guesses.options[:, :, 1:ANCHORS],
+            guesses.smooth,
+            past.weekly[:, :, None, self.steps],
+            picks,
+        ]
+        rivals = ops.concatenate([*rivals, past.analogs[:, :, 2:3]], 2)
+        rivals = ops.concatenate([rivals - first[:, :, None], changes], 2)
         rivals = _soft(rivals * (0.7 / volatility[..., None]))
         own = [first - 1, guesses.slope, 2 * (first - last), _soft(0.3 * (first - last) / volatility)]
         own += [2 * (first - past.level), _log(guesses.scatter)]
         handed_on = ops.reshape(self.by_step(summary), (-1, self.domain.series, 4, self.context))
-        by_step = ops.concatenate([ops.stack(own, 2), rivals, handed_on, *news], 2)
+        moves = _soft((past.analogs[:, :, 1:-1] - last[..., None]) * (0.4 / volatility[..., None]))
+        widths = _log(ops.abs(past.analogs[:, :, 1:] - past.analogs[:, :, :-1]))
+        by_step = ops.concatenate([ops.stack(own, 2), rivals, moves, widths, handed_on, *news], 2)
 
         city = [pool(first - last, past.city)[:, None], pool(rivals, past.city)]
         shared = ops.concatenate([2 * ops.swapaxes(ops.concatenate(city, 1), 1, 2), *calendar], -1)

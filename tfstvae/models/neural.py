@@ -26,6 +26,8 @@ class NeuralForecaster(Network):
     """A `Network` with Keras's `fit` and `evaluate` on labelled arrays."""
 
     kl_cycles = 0
+    averages_weights = False
+    """Whether a `fit` without `epochs` ends on the mean of its last stage's weights."""
 
     def default_plan(self) -> tuple[int, int]:
         """The batch size and the most steps of a `fit` with no arguments."""
@@ -109,6 +111,7 @@ class NeuralForecaster(Network):
             epochs=planned,
             open_ended=epochs is None,
             kl_cycles=self.kl_cycles,
+            averaging=self.averages_weights and epochs is None,
             steer_rate=steady and not any(isinstance(callback, _RATE_CALLBACKS) for callback in callbacks),
         )
         self.note_fitted(times)

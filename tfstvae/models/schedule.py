@@ -22,7 +22,8 @@ class Schedule(keras.callbacks.Callback):
     In the first the learning rate is steady and the latest rows are held out. Each epoch's average weights
     are scored on them, as `held_out` in the logs. Unless the epochs were given, the stage ends when that
     score has clearly risen, and goes back to the best weights. The second stage learns from all rows while
-    the rate falls to zero. Last, the calibration found on the held-out rows is applied.
+    the rate falls to zero. With `averaging` it ends on the mean of its weights, in which later ones count
+    more. Last, the calibration found on the held-out rows is applied.
     """
 
     def __init__(
@@ -35,6 +36,7 @@ class Schedule(keras.callbacks.Callback):
         open_ended: bool,
         kl_cycles: int,
         steer_rate: bool,
+        averaging: bool,
     ) -> None:
         super().__init__()
         self.windows, self.held_out = windows, held_out
@@ -53,6 +55,8 @@ class Schedule(keras.callbacks.Callback):
         self.worse_epochs = 0
         self.calibrate: Callable[[], None] | None = None
         self.rate: float | None = None
+        self.averaging, self.counted = averaging, 0
+        self.average: list[np.ndarray] = []
 
     def on_train_begin(self, logs: Any = None) -> None:
         if self.steer_rate:
@@ -87,6 +91,15 @@ class Schedule(keras.callbacks.Callback):
             self.model.optimizer.learning_rate = self.rate * min(1, warming, cooling)
         if self.checking and batch > steps / 4:
             self.snapshots = [*self.snapshots[-15:], self._weights()]
+        if self.averaging and self.epoch >= self.cooling_from:
+            self._add_to_average()
+
+    def _add_to_average(self) -> None:
+        self.counted += 1
+        weights, share = self._weights(), 2 / (self.counted + 1)  # The n-th counts n times.
+        self.average = [
+            old + share * (new - old) for old, new in zip(self.average or weights, weights, strict=True)
+        ]
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         if not np.isfinite(logs["loss"]):
@@ -123,6 +136,8 @@ class Schedule(keras.callbacks.Callback):
             self._assign(current)
         if epoch + 1 >= self.end:
             self.model.stop_training = True
+            if self.average:
+                self._assign(self.average)
 
     def finish(self) -> None:
         """Leave the model ready for use, however the fit ended."""

@@ -82,7 +82,8 @@ class VariationalModel(NeuralForecaster):
         def chosen(value: Any, with_features: Any, plain: Any) -> Any:
             return value if value is not None else with_features if features else plain
 
-        self.features = self.root_scale = one_of("features", features, (True, False))
+        self.features = one_of("features", features, (True, False))
+        self.root_scale = self.averages_weights = features
         self.pretrained = one_of("pretrained", pretrained, (True, False))
         self.head_start = pretrained and (width, context) == (WIDTH, CONTEXT)
         self.logged = ("loss", "bound", "log_likelihood", "kl", "b_k", *(("outlook",) if features else ()))
@@ -205,7 +206,7 @@ class VariationalModel(NeuralForecaster):
             return int(np.clip(2048 // cells, 1, 32)), 1000
         batch_size = int(np.clip(round(1024 / series), 2 if series < 1024 else 1, 32))
         # About five passes over the rows, within a budget of work that does not grow with the data.
-        most = np.clip(5e6 / (batch_size * series), 500, 3000)
+        most = np.clip(5e6 / (batch_size * series), 500, 2000)
         return batch_size, int(min(max(5 * self.domain.length / batch_size, 800), most))
 
     def infer(self, batch: Batch, training: bool = False, prior_sets: int = 1) -> tuple[Batch, Inference]:
@@ -244,9 +245,11 @@ class VariationalModel(NeuralForecaster):
         if not self.features:
             return super().examine(held_out)
         scored = self.over(held_out, "surprises")
-        return float(scored["outlook"].mean()), lambda: self.observation.calibrate(
-            scored["surprise"], scored["mask"]
-        )
+
+        def calibrate() -> None:
+            self.observation.calibrate(scored, self.over(held_out, "surprises"))
+
+        return float(scored["outlook"].mean()), calibrate
 
     def evaluate(self, x: Any = None, *, covariates: Covariates | None = None, **kwargs: Any) -> Any:
         """The bounds and the importance-weighted likelihood of `x`; see `held_out_evidence`."""
