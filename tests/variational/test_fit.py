@@ -93,6 +93,23 @@ def test_held_out_surprises_set_the_width_of_sites_and_the_margin_of_totals(shar
     assert float(observation.margin) == pytest.approx(LEAST_MARGIN * margin, abs=0.04)
 
 
+@pytest.mark.parametrize(("focus", "ratio"), [(0, 1), (2, 9)])
+def test_focus_weighs_the_first_step_above_the_third(focus, ratio):
+    data = counts()
+    model = untrained(data, focus=focus)
+
+    def cost(step):
+        """The loss of one more unit of error, far above every quantile, where its slope is the same."""
+        losses = []
+        for value in (1e4, 2e4):
+            batch = model.windows_for(data, None)[3]
+            batch["values"][:, model.observation.outlook.steps.start + step] = value
+            losses.append(np.mean(model.surprises(batch)["outlook"]))
+        return losses[1] - losses[0]
+
+    assert cost(0) / cost(2) == pytest.approx(ratio, rel=1e-3)
+
+
 def test_training_windows_read_neither_held_out_rows_nor_their_own_targets():
     model = untrained(counts(900))
     numbered = np.arange(900, dtype="float32")[:, None].repeat(5, 1)

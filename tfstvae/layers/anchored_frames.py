@@ -28,8 +28,12 @@ LEAST_MARGIN = 1.35
 
 
 class AnchoredFrames(Observation):
-    def __init__(self, domain: Domain, context: int, latent: int, width: int, **kwargs: Any) -> None:
+    def __init__(
+        self, domain: Domain, context: int, latent: int, width: int, focus: float, **kwargs: Any
+    ) -> None:
         super().__init__(domain, context, latent, **kwargs)
+        emphasis = np.arange(1, context + 1, dtype="float32")[:, None] ** -focus
+        self.step_weights = emphasis / emphasis.mean()
         self.seasons = Seasons(domain, context)
         self.outlook = Outlook(domain, self.seasons, width)
         self.history_needed, self.lead_in = self.seasons.history_needed, RECENT
@@ -105,7 +109,7 @@ class AnchoredFrames(Observation):
             "surprise": score_of(level) * mask,
             "mask": mask,
             "log_prob": ops.stop_gradient(log_prob),
-            "outlook": ops.mean(losses, (1, 2)),
+            "outlook": ops.mean(losses * self.step_weights, (1, 2)),
         }
 
     def calibrate(self, held_out: Batch, trained: Batch) -> None:

@@ -20,6 +20,7 @@ from tfstvae.models.evidence import frame_terms, held_out_evidence
 from tfstvae.models.forecaster import whole_number
 from tfstvae.models.neural import NeuralForecaster
 from tfstvae.models.pretrained import CONTEXT, PACE, WIDTH, PacedMuon, load_pretrained
+from tfstvae.models.selection import bounded
 from tfstvae.models.windows import Cutter, Table, Windows
 
 PATHS_PER_HISTORY = 10
@@ -44,6 +45,7 @@ class VariationalModel(NeuralForecaster):
         noise_distribution: `"gaussian"` or `"bernoulli"`.
         prior_filters, prior_depth: the prior's own sizes, where they differ from the posterior's.
         width: units of the outlook's layers.
+        focus: the outlook's loss at step `k` ahead counts `k ** -focus` times. 0 treats all steps alike.
         pretrained: whether an outlook of the default `width` and `context` starts from the shipped weights.
         kl_cycles: cycles of KL annealing; 0 or 4.
         precision: of training: `"float32"`, `"bfloat16"`, or `"auto"` for whichever is faster on the device.
@@ -73,6 +75,7 @@ class VariationalModel(NeuralForecaster):
         prior_filters: int | None = None,
         prior_depth: int | None = None,
         width: int = WIDTH,
+        focus: float = 0.0,
         pretrained: bool = True,
         kl_cycles: int | None = None,
         precision: str = "auto",
@@ -85,6 +88,7 @@ class VariationalModel(NeuralForecaster):
         self.features = one_of("features", features, (True, False))
         self.root_scale = self.averages_weights = features
         self.pretrained = one_of("pretrained", pretrained, (True, False))
+        self.focus = bounded("focus", focus)
         self.head_start = pretrained and (width, context) == (WIDTH, CONTEXT)
         self.logged = ("loss", "bound", "log_likelihood", "kl", "b_k", *(("outlook",) if features else ()))
         super().__init__(learning_rate=chosen(learning_rate, 7e-3, 1e-3), **shared)
@@ -108,7 +112,7 @@ class VariationalModel(NeuralForecaster):
     def settings(self) -> dict[str, Any]:
         names = ["features", "filters", "depth", "latent", "context", "cell", "cells", "kernel_size", "noise"]
         names += ["noise_distribution", "prior_filters", "prior_depth", "width", "pretrained"]
-        names += ["kl_cycles", "precision"]
+        names += ["focus", "kl_cycles", "precision"]
         mixing = {"mixing": [self.posterior_draws, self.prior_draws]}
         return super().settings() | {name: getattr(self, name) for name in names} | mixing
 
@@ -140,7 +144,7 @@ class VariationalModel(NeuralForecaster):
         dtype = TrainingPolicy()
         sizes = (self.domain, self.context, self.latent)
         observation: Observation = (
-            AnchoredFrames(*sizes, self.width, dtype=dtype)
+            AnchoredFrames(*sizes, self.width, self.focus, dtype=dtype)
             if self.features
             else PlainFrames(*sizes, self.filters, self.kernel_size, dtype=dtype)
         )
