@@ -61,14 +61,14 @@ def test_messy_sites_leave_the_others_sound():
 
 
 def test_signed_data_with_shared_shocks_has_calibrated_sites_and_totals():
-    rows, random = 24 * 60, np.random.default_rng(0)
+    rows, random = 940 + 2000, np.random.default_rng(0)  # The shocks are slow, so coverage needs a long span.
     shared = np.zeros(rows)
     for row in range(1, rows):
         shared[row] = 0.9 * shared[row - 1] + random.normal()
     cycle = 4 * np.sin(2 * np.pi * np.arange(rows) / 24)
     data = sites((cycle + shared)[:, None] + random.normal(0, 0.7, (rows, 12)))
-    model = fit(data[:-500])
-    origins = range(rows - 500, rows - 6, 5)
+    model = fit(data[:-2000])
+    origins = range(rows - 2000, rows - 6, 19)
     paths = np.stack(list(model.paths_from(data, origins, 6, 200, origins)), 1)
     truth = np.stack([data[origin : origin + 6, :, 0] for origin in origins])
     assert paths.min() < -4
@@ -110,14 +110,14 @@ def test_seasons_follow_the_local_clock_across_a_change():
 
 
 def test_the_pretrained_outlook_forecasts_before_any_training():
-    data = tv.simulate_city(sites=8, days=28)
+    data = tv.simulate_city(sites=30, days=56)
     models = {
-        name: untrained(data[:-96], width=128, context=12, pretrained=name == "shipped")
+        name: untrained(data[:-336], width=128, context=12, pretrained=name == "shipped")
         for name in ("shipped", "random")
     }
     for model in models.values():
-        model.note_fitted(data.indexes["time"][:-96])
-    crps = tv.backtest(models, data, test=96, verbose=0)["crps"]
+        model.note_fitted(data.indexes["time"][:-336])
+    crps = tv.backtest(models, data, test=336, stride=7, verbose=0)["crps"]
     assert crps["shipped"] < 0.9 * crps["random"]
 
 
