@@ -121,8 +121,7 @@ def main() -> None:
         optimizer.learning_rate = RATE * min(1, (step + 1) / 100, (1 - step / args.steps) / 0.7)
         gradients, stream = turns[random.choice(len(turns), p=shares / shares.sum())]
         update(gradients(next(stream)))
-        if (step + 1) % 2000 == 0 or step + 1 == args.steps:
-            np.savez(args.out, **{name: weight.numpy() for name, weight in shared.items()})
+    np.savez(args.out, **{name: weight.numpy() for name, weight in shared.items()})
 
 
 if __name__ == "__main__":
