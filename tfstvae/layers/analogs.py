@@ -7,6 +7,7 @@ import numpy as np
 from keras import ops
 
 from tfstvae.backend import Tensor
+from tfstvae.layers.pooling import with_neighbours
 from tfstvae.layers.seasons import RECENT, Seasons
 
 MOST = 16
@@ -39,7 +40,7 @@ def analog_quantiles(
     now = ops.matmul(recent[..., -matched:], np.repeat(_STATE, len(shifts), 1))
     gaps = ops.abs(ops.matmul(courses, states.reshape(length, -1)) - now[:, :, None])
     distances = ops.matmul(gaps, np.tile(np.eye(len(shifts), dtype="float32"), (means, 1)))
-    distances += NEIGHBOUR_SHARE * ops.mean(ops.take(distances, neighbours, 1), 2)
+    distances = with_neighbours(distances, neighbours, NEIGHBOUR_SHARE)
     change = ops.mean(ops.abs(recent[..., 1:] - recent[..., :-1]), (1, 2))[:, None, None, None] + 1e-4
     distances += change * (handicap[..., None] + np.float32(2.5 * np.abs(shifts) / max(seasons.reach, 1)))
 

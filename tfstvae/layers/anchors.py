@@ -9,6 +9,7 @@ from keras import ops
 from tfstvae.backend import Batch, Tensor
 from tfstvae.layers.analogs import analog_quantiles
 from tfstvae.layers.domain import Domain
+from tfstvae.layers.pooling import pool
 from tfstvae.layers.regression import Emphasis, Regression
 from tfstvae.layers.scaling import OUTLIER, Units, either, filled
 from tfstvae.layers.seasons import RECENT, Seasons
@@ -185,9 +186,3 @@ class Anchors(keras.layers.Layer):
             change = ahead[:, 1:] - ahead[:, :1]
             features += [ahead[:, 1:], change, ops.abs(change), weekend]
         return ops.concatenate(features, -1)
-
-
-def pool(values: Tensor, city: Tensor) -> Tensor:
-    """The mean of (window, series, ...) values over series, by (window, 1, series) weights."""
-    flat = ops.reshape(values, (-1, values.shape[1], int(np.prod(values.shape[2:]))))
-    return ops.reshape(ops.matmul(city, flat), (-1, *values.shape[2:]))

@@ -10,8 +10,9 @@ from keras import ops
 from tfstvae.backend import Batch, Tensor
 from tfstvae.data import layout
 from tfstvae.layers import random
-from tfstvae.layers.anchors import ANCHORS, HEADS, SPAN_MEANS, SPANS, Anchored, Anchors, dense, pool
+from tfstvae.layers.anchors import ANCHORS, HEADS, SPAN_MEANS, SPANS, Anchored, Anchors, dense
 from tfstvae.layers.domain import Domain
+from tfstvae.layers.pooling import pool
 from tfstvae.layers.scaling import Units, either
 from tfstvae.layers.seasons import RECENT, Seasons
 
@@ -60,6 +61,8 @@ class Guesses(NamedTuple):
     """The first anchor at each step."""
     options: Tensor
     """(option, step): the anchors, two of them smoothed, and the recent level."""
+    analog: Tensor
+    """The analogs' (1, step) median."""
     smooth: Tensor
     slope: Tensor
     lagged: Tensor
@@ -129,10 +132,9 @@ class Outlook(keras.layers.Layer):
         self.head = dense("head", sum(self.head_sizes), gain=0.003)
 
         offsets = np.arange(seasons.block)[:, None] - seasons.margin - np.arange(self.context)
-        views = [offsets == 0, (abs(offsets) <= seasons.margin) / (2 * seasons.margin + 1)]
-        views.append(2 * np.sign(offsets) * (abs(offsets) == seasons.margin))
-        self.views = np.concatenate(views, 1, dtype="float32")
-        """Turns a block into its steps, their running means and their slopes."""
+        # Matrices from a block to its steps.
+        self.running_means = np.float32((abs(offsets) <= seasons.margin) / (2 * seasons.margin + 1))
+        self.slopes = np.float32(2 * np.sign(offsets) * (abs(offsets) == seasons.margin))
         self.rivals = _rivals(seasons.ages)
         self.steps = slice(RECENT + seasons.margin, RECENT + seasons.margin + self.context)
         short, cycle = domain.schema.seasons
@@ -169,9 +171,7 @@ class Outlook(keras.layers.Layer):
         choice, gates, shift, spread, shape, effects = ops.split(
             outputs, np.cumsum(self.head_sizes[:-1]).tolist(), 2
         )
-        loc = self._mix(guesses, past.analogs[:, :, 2:3], choice, gates) + guesses.volatility * ops.squeeze(
-            shift, 2
-        )
+        loc = self._mix(guesses, choice, gates) + guesses.volatility * ops.squeeze(shift, 2)
         if news:
             loc += self._base(guesses.first) * ops.sum(effects * news[0][:, :, : domain.known_size], 2)
         scale = guesses.volatility * ops.exp(4 * ops.tanh(ops.squeeze(spread, 2) / 4))
@@ -191,17 +191,19 @@ class Outlook(keras.layers.Layer):
         )
         means = ops.matmul(past.recent, SPAN_MEANS)
         growth = ops.clip((means[:, :, None] - usual) / self._base(usual), -3, 3)
-        ahead, smooth, slope = ops.split(ops.matmul(past.block, self.views), 3, -1)
+        ahead = past.block[..., self.seasons.margin : self.seasons.margin + self.context]
+        smooth = ops.matmul(past.block[:, :, :HEADS], self.running_means)
         first, lagged = ahead[:, :, 0], past.seasons[..., self.steps]
         distances = ops.abs(lagged - ops.stop_gradient(first)[:, :, None])
         scatter = ops.stop_gradient(ops.matmul(past.weights, distances))[:, :, 0]
         residual = past.recent - past.before[:, :, 0]
-        options = [ahead, smooth[:, :, :HEADS:2], ops.tile(level, (1, 1, 1, self.context))]
+        options = [ahead, smooth[:, :, ::2], ops.tile(level, (1, 1, 1, self.context))]
         return Guesses(
             first,
             ops.concatenate(options, 2),
-            smooth[:, :, :HEADS],
-            slope[:, :, 0],
+            past.analogs[:, :, 2:3],
+            smooth,
+            ops.matmul(past.block[:, :, 0], self.slopes),
             lagged,
             scatter,
             means,
@@ -211,15 +213,15 @@ class Outlook(keras.layers.Layer):
             *self._volatility(past, residual, scatter),
         )
 
-    def _mix(self, guesses: Guesses, analog: Tensor, choice: Tensor, gates: Tensor) -> Tensor:
-        """The chosen mixture of `analog` and the options, each grown by its own and the city's growth."""
+    def _mix(self, guesses: Guesses, choice: Tensor, gates: Tensor) -> Tensor:
+        """The chosen mixture of the analog and the options, each grown by its own and the city's growth."""
         city = ops.broadcast_to(guesses.city_growth[:, None], ops.shape(guesses.growth))
         growths = ops.concatenate([guesses.growth, city], -1)
         growths = ops.concatenate([growths[:, :, :-1], growths[:, :, :HEADS:2], growths[:, :, -1:]], 2)
         gates = 0.5 * gates + np.repeat([[0.2], [0]], len(SPANS), 0).astype("float32")
         options = guesses.options + self._base(guesses.options) * ops.matmul(growths, gates)
         choice = ops.exp(2 * ops.clip(choice, -10, 10))
-        return ops.sum(choice * ops.concatenate([options, analog], 2), 2) / ops.sum(choice, 2)
+        return ops.sum(choice * ops.concatenate([options, guesses.analog], 2), 2) / ops.sum(choice, 2)
 
     def _volatility(self, past: Anchored, residual: Tensor, scatter: Tensor) -> tuple[Tensor, Tensor]:
         """Four measures of recent noise, and the one in which the spread and shifts are counted."""
@@ -300,9 +302,9 @@ class Outlook(keras.layers.Layer):
             guesses.smooth,
             past.weekly[:, :, None, self.steps],
             picks,
+            guesses.analog,
         ]
-        rivals = ops.concatenate([*rivals, past.analogs[:, :, 2:3]], 2)
-        rivals = ops.concatenate([rivals - first[:, :, None], changes], 2)
+        rivals = ops.concatenate([ops.concatenate(rivals, 2) - first[:, :, None], changes], 2)
         rivals = _soft(rivals * (0.7 / volatility[..., None]))
         own = [first - 1, guesses.slope, 2 * (first - last), _soft(0.3 * (first - last) / volatility)]
         own += [2 * (first - past.level), _log(guesses.scatter)]

@@ -10,6 +10,7 @@ import numpy as np
 from keras import ops
 
 from tfstvae.backend import Tensor
+from tfstvae.layers.pooling import with_neighbours
 
 RIDGE = 0.02
 """The penalty, as a share of a lag's mean sum of squares."""
@@ -68,13 +69,11 @@ class Regression:
 
     def local_guess(self, neighbours: Tensor) -> Tensor:
         """`guess`, moved towards the lags that resemble what is left at each series and its neighbours."""
-
-        def nearby(sums: Tensor) -> Tensor:
-            return sums + NEIGHBOUR_SHARE * ops.mean(ops.take(sums, neighbours, 1), 2)
-
         left = ops.concatenate([-self._coefficients, ops.ones_like(self._coefficients[..., :1])], -1)
         left, lags = ops.matmul(left[:, None], self._table), self._table[:, :, :-2]
-        overlap, norms = (nearby(ops.sum(lags * other, -1)) for other in (left, lags))
+        overlap, norms = (
+            with_neighbours(ops.sum(lags * other, -1), neighbours, NEIGHBOUR_SHARE) for other in (left, lags)
+        )
         # One damped step for each lag alone: a series has too few recent values to solve for them all.
         step = overlap / (3 * norms + 4 * ops.mean(norms, -1, keepdims=True) + 1e-6)
         return self.guess + ops.matmul(step[:, :, None], self._regressors[:, :, :-1])

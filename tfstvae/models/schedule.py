@@ -10,20 +10,33 @@ from tfstvae.bounds import cyclical_weight
 from tfstvae.models.windows import Windows
 
 EVERY = 10
-"""Steps between changes of the learning rate, and between the snapshots in an epoch's average."""
+"""Steps between changes of the learning rate, and between the snapshots in a mean of weights."""
 WARMUP = 40
 COOLING_SHARE = 0.5
 TOLERANCE, PATIENCE = 0.02, 3
 
 
+class LateMean:
+    """A running mean of weights, in which the n-th snapshot counts n times."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.weights: list[np.ndarray] = []
+
+    def add(self, snapshot: list[np.ndarray]) -> None:
+        self.count += 1
+        pairs = zip(self.weights or snapshot, snapshot, strict=True)
+        self.weights = [old + 2 / (self.count + 1) * (new - old) for old, new in pairs]
+
+
 class Schedule(keras.callbacks.Callback):
     """Runs two stages within one Keras `fit`.
 
-    In the first the learning rate is steady and the latest rows are held out. Each epoch's average weights
+    In the first the learning rate is steady and the latest rows are held out. Each epoch's mean weights
     are scored on them, as `held_out` in the logs. Unless the epochs were given, the stage ends when that
     score has clearly risen, and goes back to the best weights. The second stage learns from all rows while
-    the rate falls to zero. With `averaging` it ends on the mean of its weights, in which later ones count
-    more. Last, the calibration found on the held-out rows is applied.
+    the rate falls to zero. With `averaging` it ends on the mean of its weights. Last, the calibration
+    found on the held-out rows is applied.
     """
 
     def __init__(
@@ -55,8 +68,7 @@ class Schedule(keras.callbacks.Callback):
         self.worse_epochs = 0
         self.calibrate: Callable[[], None] | None = None
         self.rate: float | None = None
-        self.averaging, self.counted = averaging, 0
-        self.average: list[np.ndarray] = []
+        self.averaging, self.cooling_mean = averaging, LateMean()
 
     def on_train_begin(self, logs: Any = None) -> None:
         if self.steer_rate:
@@ -64,7 +76,7 @@ class Schedule(keras.callbacks.Callback):
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self.epoch = self.windows.epoch = epoch
-        self.snapshots: list[list[np.ndarray]] = []
+        self.epoch_mean = LateMean()
         self.checking = self.held_out is not None and epoch < self.cooling_from
         if self.held_out is not None and self.held_out.table is self.windows.table:
             self.windows.reach(self.held_out.start if self.checking else len(self.windows.table.values))
@@ -89,17 +101,10 @@ class Schedule(keras.callbacks.Callback):
             )
             cooling = (self.end - now) / (self.end - self.cooling_from)
             self.model.optimizer.learning_rate = self.rate * min(1, warming, cooling)
-        if self.checking and batch > steps / 4:
-            self.snapshots = [*self.snapshots[-15:], self._weights()]
+        if self.checking:
+            self.epoch_mean.add(self._weights())
         if self.averaging and self.epoch >= self.cooling_from:
-            self._add_to_average()
-
-    def _add_to_average(self) -> None:
-        self.counted += 1
-        weights, share = self._weights(), 2 / (self.counted + 1)  # The n-th counts n times.
-        self.average = [
-            old + share * (new - old) for old, new in zip(self.average or weights, weights, strict=True)
-        ]
+            self.cooling_mean.add(self._weights())
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         if not np.isfinite(logs["loss"]):
@@ -119,13 +124,13 @@ class Schedule(keras.callbacks.Callback):
         self.model.check_weights()
         if self.checking:
             current = self._weights()
-            average = [np.mean(values, 0) for values in zip(current, *self.snapshots, strict=True)]
-            self._assign(average)
+            self.epoch_mean.add(current)
+            self._assign(self.epoch_mean.weights)
             score, calibrate = self.model.examine(self.held_out)
             logs["held_out"] = self.model.agreed(score)
             self.calibrate = calibrate
             if logs["held_out"] < self.best[0]:
-                self.best = (logs["held_out"], epoch + 1, average, calibrate)
+                self.best = (logs["held_out"], epoch + 1, self.epoch_mean.weights, calibrate)
             # At a steady rate the score stalls long before learning ends: only a clear rise counts.
             worse = logs["held_out"] > self.best[0] + TOLERANCE * abs(self.best[0])
             self.worse_epochs = self.worse_epochs + 1 if worse else 0
@@ -136,8 +141,8 @@ class Schedule(keras.callbacks.Callback):
             self._assign(current)
         if epoch + 1 >= self.end:
             self.model.stop_training = True
-            if self.average:
-                self._assign(self.average)
+            if self.cooling_mean.count:
+                self._assign(self.cooling_mean.weights)
 
     def finish(self) -> None:
         """Leave the model ready for use, however the fit ended."""
