@@ -5,7 +5,7 @@
 
 Each peer is optional; without it, only our side is timed.
 --torch     prints JSON with `train_windows_per_s` and `sample_paths_per_s` for the thesis's model, and
-            takes `--grid Y X`. On a GPU the 32 x 32 grid is timed too; add `--compile` to it for that row.
+            takes `--grid Y X` and `--batch N`. On a GPU 32 x 32 is timed too; add `--compile` for that row.
 --chronos   is a Python that has chronos-forecasting.
 --lightgbm  prints JSON with `crps` and `seconds`, for fitting and forecasting the task.
 """
@@ -80,6 +80,16 @@ def product_rate(dtype: str) -> float:
     return 2 * 3072**3 / min(times)
 
 
+def sampling_in_turns(sample: Callable[[], None], torch: str | None, grid: Any) -> tuple[float, float | None]:
+    """Median seconds of both sides. They take turns, as a shared machine's speed drifts within a minute."""
+    ours, peer = [], []
+    for _ in range(5):
+        if torch:
+            peer.append(PATHS / ask(torch, "--grid", *grid, "--batch", 1)["sample_paths_per_s"])
+        ours.append(seconds(sample, 5))
+    return statistics.median(ours), statistics.median(peer) if peer else None
+
+
 def thesis_lines(data: xr.DataArray, torch: str | None, targets: dict[str, float]) -> Iterator[Line]:
     grid = data.shape[1:3]
     peer = ask(torch, "--grid", *grid)
@@ -100,7 +110,7 @@ def thesis_lines(data: xr.DataArray, torch: str | None, targets: dict[str, float
         print(f"  a step: {rate / 1e9:.0f} GFLOP/s, {rate / most:.0%} of a {dtype} product's rate")
         yield f"train step, {name}, {dtype}", step, peer and BATCH / peer["train_windows_per_s"], target
         if precision == "auto":
-            yield f"100 paths, {name}", seconds(sample, 5), peer and PATHS / peer["sample_paths_per_s"], 2
+            yield f"100 paths, {name}", *sampling_in_turns(sample, torch, grid), 2
 
 
 def thesis(args: argparse.Namespace) -> Iterator[Line]:

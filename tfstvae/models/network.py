@@ -154,7 +154,10 @@ class Network(ObjectiveModel, Forecaster):
 
         # Chunks have one size and a seed each, so asking for more paths leaves the first ones as they were.
         chunks = ops.arange(-(-samples // self.paths_per_chunk), dtype="int32")
-        return ops.reshape(scan(chunk, (), chunks)[1][0], (-1, horizon, self.domain.series))[:samples]
+        # A loop that reads no variable is stateless, and only then does TensorFlow run two chunks at once.
+        with keras.StatelessScope([(weight, ops.copy(weight)) for weight in self.weights]):
+            _, (paths,) = scan(chunk, (), chunks)
+        return ops.reshape(paths, (-1, horizon, self.domain.series))[:samples]
 
     def graph(self, name: str, **shapes: Sequence[str]) -> Callable[..., Any]:
         """The method `name`, compiled once."""
