@@ -77,7 +77,7 @@ def model_for(source: Source, random: Generator) -> Any:
 
 def batches(model: Any, source: Source, random: Generator) -> Iterator[Batch]:
     """Endless batches. For each new city the model's scaling and neighbours are set afresh."""
-    cutter = model.cutter()._replace(favour_recent=False)
+    cutter = model.cutter()._replace(chances=None, overhang=0)
     while True:
         values = source.draw(random).astype("float32")
         table = Table(values, np.zeros((len(values), 1, 0), "float32"), 0)

@@ -120,8 +120,36 @@ def test_training_windows_read_neither_held_out_rows_nor_their_own_targets():
         values = windows[index]["values"][..., 0]
         assert np.nanmax(values) < 700
         targets, lagged = values[:, outlook.steps], values[:, stretch:]
-        assert np.isfinite(targets).all()
+        rows = targets[:, :1] + np.arange(model.context)
+        np.testing.assert_array_equal(targets, np.where(rows < 700, rows, np.nan))
         assert not (lagged[:, :, None] == targets[:, None]).any()
+
+
+@pytest.mark.parametrize(
+    ("days", "series", "least", "most"), [(14, 256, 0.3, 0.4), (14, 2, 0.08, 0.15), (200, 256, 0.003, 0.02)]
+)
+def test_the_last_day_is_drawn_often_only_from_a_short_history_of_many_series(days, series, least, most):
+    data = counts(24 * days, series)
+    model = untrained(data, context=12)
+    windows = Windows(model.windows_for(data, None).table, model.cutter(), 600, 0, steps=1)
+    batch, outlook = windows[0], model.observation.outlook
+    origins = batch["rows"][:, outlook.steps.start]
+    assert origins.max() <= len(data) - 4 == windows.origins[-1]
+    latest = origins > windows.origins[-1] - 24
+    assert least < latest.mean() < most
+    # None of them looks for its lags in days that are still to come.
+    assert np.isfinite(batch["values"][latest, outlook.seasons.stretch :]).any((1, 2)).all()
+
+
+def test_a_history_of_any_length_holds_out_whole_windows_or_nothing():
+    data = counts(200)
+    model, held = untrained(data, context=12), []
+    for rows in range(24, 200):
+        table = Table(data[:rows, :, 0].to_numpy(), np.zeros((rows, 1, 0)), 0)
+        if held_out := model._hold_out(Windows(table, model.cutter(), 2, 0, steps=1)):
+            assert len(held_out.origins) >= 8 and held_out.origins[-1] == rows - 12
+            held.append(rows)
+    assert held == list(range(held[0], 200))
 
 
 @pytest.mark.parametrize("validation", [slice(200, None), slice(None), slice(210, None)])
@@ -134,3 +162,26 @@ def test_validation_scores_only_rows_after_training_and_reads_training_as_histor
     row = 199 - windows.table.first_row
     np.testing.assert_array_equal(windows.table.values[row], data[199, :, 0])
     np.testing.assert_array_equal(windows.table.values[-1], data[-1, :, 0])
+
+
+@pytest.mark.parametrize(("held_out", "kept"), [([11, 12], 0.5), ([9.7, 10.5], 0.75), ([9.9, 8], 1)])
+def test_the_outlook_keeps_as_much_of_its_training_as_held_out_rows_bear_out(held_out, kept, monkeypatch):
+    model = untrained(counts(), width=128, context=12)
+    monkeypatch.setattr(model, "examine", lambda windows: (10, None), raising=False)
+    (retreat,) = model.default_callbacks(model.windows_for(counts(), None))
+    retreat.set_model(model)
+    retreat.on_train_begin()
+    outlook, cell = model.observation.outlook.head.bias, model.recurrence.cells[0].gates.bias
+    starts = [weight.numpy() for weight in (outlook, cell)]
+    for weight in (outlook, cell):
+        weight.assign_add(np.ones(weight.shape, "float32"))
+    for epoch, score in enumerate(held_out):
+        retreat.on_epoch_end(epoch, {"held_out": score})
+    retreat.on_train_end()
+    np.testing.assert_allclose(outlook.numpy() - starts[0], kept, atol=1e-5)
+    np.testing.assert_allclose(cell.numpy() - starts[1], 1, atol=1e-5)
+
+
+@pytest.mark.parametrize("settings", [{"pretrained": False}, {"holidays": "US"}, {"features": False}])
+def test_what_is_learned_from_nothing_is_kept_whole(settings):
+    assert untrained(counts(), width=128, context=12, **settings).default_callbacks(None) == []

@@ -20,9 +20,10 @@ from tfstvae.layers.marginal import Marginal, level_of, score_of
 from tfstvae.layers.observation import Observation
 from tfstvae.layers.outlook import Expected, Outlook
 from tfstvae.layers.scaling import Units, filled
-from tfstvae.layers.seasons import RECENT, Seasons
+from tfstvae.layers.seasons import DAYS, RECENT, Seasons
 
 FAR_SHARE, MIRRORED_SHARE, HIDDEN_LAG_SHARE = 0.12, 0.3, 0.1
+LATEST_SHARE = 0.5
 LEAST_MARGIN = 1.35
 """A few held-out days often lack a shock to the whole city, so they can only raise the margin."""
 
@@ -52,6 +53,19 @@ class AnchoredFrames(Observation):
         least = keras.initializers.Constant(LEAST_MARGIN)
         self.margin = self.add_weight((), least, trainable=False, autocast=False, name="margin")
 
+    def training_chances(self, origins: np.ndarray) -> np.ndarray:
+        """Later windows come more often and, in a history of a few weeks, those of the last day most of all.
+
+        Only they have as many earlier days as a forecast will, and only they show a change that has just
+        come. With a longer history or with few series, they would only teach that day's accidents.
+        """
+        day, length = max(self.domain.schema.seasons[0], RECENT), origins[-1] + 1
+        later, latest = origins + 0.3 * length, np.exp((origins - origins[-1]) / day)
+        later, latest = later / later.sum(), latest / latest.sum()
+        share = LATEST_SHARE * min(1, DAYS * day / length) ** 2 * min(1, self.domain.series / 256)
+        lacking = max(0, share - later[origins >= length - day].sum())
+        return (1 - share) * later + lacking * latest
+
     def training_rows(
         self, origins: np.ndarray, random: np.random.Generator | None
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -62,7 +76,9 @@ class AnchoredFrames(Observation):
         count, skips, mirrored = len(origins), np.zeros_like(origins), np.zeros(len(origins), bool)
         if random is not None:
             kind = random.random(count)
-            mirrored = kind > 1 - MIRRORED_SHARE
+            later_rows = self.domain.length - origins
+            has_later_days = later_rows > min(0.3 * self.domain.length, 7 * self.seasons.lags[0])
+            mirrored = (kind > 1 - MIRRORED_SHARE) & has_later_days
             blocks = (1 + self.seasons.furthest / self.context) ** random.random(count)
             skips = np.minimum(
                 np.where(kind < FAR_SHARE, blocks.astype(int), 0), (origins - 1) // self.context

@@ -127,7 +127,7 @@ class Anchors(keras.layers.Layer):
         by_site, for_all = ops.split(self.city_output(self.city_input(shared))[:, None], [16], -1)
         logits = 2 * (self.site_output(ops.silu(self.site_input(likeness) + by_site)) + for_all)
         logits += self.priors + ops.log(seen_after + 1e-4) - other_kind[:, None]
-        weights = ops.softmax(ops.transpose(logits, (0, 1, 3, 2)))
+        weights = ops.exp(ops.log_softmax(ops.transpose(logits, (0, 1, 3, 2))))  # softmax warns of one lag
         attended = ops.matmul(weights, seasons)
 
         by_shape = Regression(seasons, (daily + weekly) / 2, recent, city, BY_SHAPE)

@@ -33,6 +33,10 @@ class NeuralForecaster(Network):
         """The batch size and the most steps of a `fit` with no arguments."""
         return 32, 2000
 
+    def default_callbacks(self, held_out: Windows | None) -> list[keras.callbacks.Callback]:
+        """What a `fit` without `epochs` adds to its schedule."""
+        return []
+
     @property
     def shortest_fit(self) -> int:
         """The fewest observed rows that `fit` accepts."""
@@ -102,7 +106,7 @@ class NeuralForecaster(Network):
             validation = self.windows_for(validation_data, covariates, stride=stride, most=most, after=table)
         elif planned - initial_epoch >= 3:
             held_out = self._hold_out(windows)
-        callbacks = list(callbacks or ())
+        callbacks = [*([] if epochs else self.default_callbacks(held_out or validation)), *(callbacks or ())]
         steady = isinstance(self.optimizer.get_config().get("learning_rate"), float)
         schedule = Schedule(
             windows,
@@ -143,7 +147,10 @@ class NeuralForecaster(Network):
 
     def _hold_out(self, windows: Windows) -> Windows | None:
         """The latest rows, if they and the rows before them each hold a few windows."""
-        origins, frames = windows.origins, windows.cutter.frames
+        frames = windows.cutter.frames
+        origins = windows.origins[windows.origins + frames <= windows.stop]
+        if not len(origins):
+            return None
         start = int(origins[int(len(origins) * (1 - HELD_OUT_SHARE))])
         if (origins >= start).sum() < 8 or (origins + frames <= start).sum() < 24:
             return None

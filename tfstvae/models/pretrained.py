@@ -1,4 +1,4 @@
-"""The weights that the outlook starts from, and an optimiser that does not wash them out.
+"""The weights that the outlook starts from, and two guards against washing them out.
 
 `pretraining/` in the repository has their recipe.
 """
@@ -10,11 +10,13 @@ import numpy as np
 
 from tfstvae.backend import Tensor, keras
 from tfstvae.layers.outlook import Outlook
+from tfstvae.models.windows import Windows
 
 WEIGHTS = Path(__file__).with_suffix(".npz")
 WIDTH, CONTEXT = 128, 12
 PACE = 1 / 7
 """The share of the learning rate at which a pretrained outlook learns."""
+LEAST_KEPT, CONVINCING_GAIN = 0.5, 0.06
 
 
 def load_pretrained(outlook: Outlook) -> None:
@@ -25,6 +27,31 @@ def load_pretrained(outlook: Outlook) -> None:
             value[tuple(map(slice, stored[name].shape))] = stored[name]
             weight.assign(value)
     outlook.embedding.assign(0.1 * outlook.embedding)
+
+
+class Retreat(keras.callbacks.Callback):
+    """Ends a fit by moving the outlook back towards its start, unless held-out rows gained clearly.
+
+    Training on some weeks makes it forget the storms and holidays that those weeks lack.
+    """
+
+    def __init__(self, outlook: Outlook, held_out: Windows | None) -> None:
+        super().__init__()
+        self.weights, self.held_out, self.gain = outlook.trainable_weights, held_out, 0.0
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self.start = [weight.numpy() for weight in self.weights]
+        if self.held_out is not None:
+            self.first_score = self.model.agreed(self.model.examine(self.held_out)[0])
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if "held_out" in logs and self.first_score:
+            self.gain = max(self.gain, (self.first_score - logs["held_out"]) / abs(self.first_score))
+
+    def on_train_end(self, logs: Any = None) -> None:
+        kept = float(np.interp(self.gain, [0, CONVINCING_GAIN], [LEAST_KEPT, 1]))
+        for weight, start in zip(self.weights, self.start, strict=True):
+            weight.assign(start + kept * (weight.numpy() - start))
 
 
 @keras.saving.register_keras_serializable("tfstvae")

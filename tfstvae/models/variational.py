@@ -19,7 +19,7 @@ from tfstvae.layers.stochastic import StochasticLayer, one_of
 from tfstvae.models.evidence import frame_terms, held_out_evidence
 from tfstvae.models.forecaster import whole_number
 from tfstvae.models.neural import NeuralForecaster
-from tfstvae.models.pretrained import CONTEXT, PACE, WIDTH, PacedMuon, load_pretrained
+from tfstvae.models.pretrained import CONTEXT, PACE, WIDTH, PacedMuon, Retreat, load_pretrained
 from tfstvae.models.selection import bounded
 from tfstvae.models.windows import Cutter, Table, Windows
 
@@ -200,9 +200,10 @@ class VariationalModel(NeuralForecaster):
 
     def cutter(self) -> Cutter:
         observation = self.observation
-        return Cutter(
-            observation.training_rows, self.context, observation.lead_in, observation.augment, self.features
-        )
+        cutter = Cutter(observation.training_rows, self.context, observation.lead_in, observation.augment)
+        if not self.features:
+            return cutter
+        return cutter._replace(chances=observation.training_chances, overhang=2 * self.context // 3)
 
     def default_plan(self) -> tuple[int, int]:
         series, cells = self.domain.series, self.domain.site_map.cells
@@ -212,6 +213,12 @@ class VariationalModel(NeuralForecaster):
         # About five passes over the rows, within a budget of work that does not grow with the data.
         most = np.clip(5e6 / (batch_size * series), 500, 2000)
         return batch_size, int(min(max(5 * self.domain.length / batch_size, 800), most))
+
+    def default_callbacks(self, held_out: Windows | None) -> list[keras.callbacks.Callback]:
+        # The effects of covariates and holidays are learned from nothing, and a retreat would shrink them.
+        if self.features and self.head_start and not (self.epochs_fitted or self.domain.known_size):
+            return [Retreat(self.observation.outlook, held_out)]
+        return []
 
     def infer(self, batch: Batch, training: bool = False, prior_sets: int = 1) -> tuple[Batch, Inference]:
         """The observation model's notes on a batch of windows, and the recurrence's inference from them."""
@@ -263,9 +270,11 @@ class VariationalModel(NeuralForecaster):
 
     @property
     def paths_per_chunk(self) -> int:  # type: ignore[override]
-        return (
-            100 if self.features or self.domain.site_map.cells * self.filters <= 2**16 else PATHS_PER_HISTORY
-        )
+        state = self.domain.site_map.cells * self.filters
+        if self.features or state <= 2**11:
+            return 100
+        # Chunks run two at a time, which keeps two cores busier than one chunk of twice the size.
+        return 50 if state <= 2**16 else PATHS_PER_HISTORY
 
     def path_sampler(self, request: Batch, horizon: Tensor) -> Callable[[Tensor], Tensor]:
         ahead, history, paths = self.observation.expect(request, horizon), None, self.paths_per_chunk

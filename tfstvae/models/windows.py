@@ -27,7 +27,10 @@ class Cutter(NamedTuple):
     lead_in: int = 0
     """The rows that a window should have before its origin."""
     augment: Callable[[np.ndarray, np.random.Generator], None] | None = None
-    favour_recent: bool = False
+    chances: Callable[[np.ndarray], np.ndarray] | None = None
+    """How often training draws each origin; evenly if None."""
+    overhang: int = 0
+    """The frames of a training window that may lie past the last row, where they count as missing."""
 
 
 class Windows(keras.utils.PyDataset):
@@ -62,9 +65,9 @@ class Windows(keras.utils.PyDataset):
     def reach(self, stop: int) -> None:
         """Use the rows before `stop`."""
         frames, counts = self.cutter.frames, self._observed_before
-        origins = np.arange(0, stop - frames + 1, self.stride)
+        origins = np.arange(0, stop - frames + 1 + (self.cutter.overhang if self.steps else 0), self.stride)
         origins = origins[origins >= max(self.start, min(self.cutter.lead_in, (stop - frames) // 2))]
-        origins = origins[counts[origins + frames] > counts[origins]]
+        origins = origins[counts[np.minimum(origins + frames, stop)] > counts[origins]]
         if not len(origins):
             raise ValueError(
                 f"The history is too short: it has no window of {frames} rows with a value in it."
@@ -72,7 +75,7 @@ class Windows(keras.utils.PyDataset):
         if self.most is not None and len(origins) > self.most:
             origins = origins[np.linspace(0, len(origins) - 1, self.most).round().astype(int)]
         self.stop, self.origins = stop, origins
-        self._chances = np.cumsum(origins * self.cutter.favour_recent + 0.3 * stop)
+        self._chances = np.cumsum((self.cutter.chances or np.ones_like)(origins))
 
     def __len__(self) -> int:
         return self.steps or -(-len(self.origins) // self.batch_size)
