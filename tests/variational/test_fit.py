@@ -126,7 +126,8 @@ def test_training_windows_read_neither_held_out_rows_nor_their_own_targets():
 
 
 @pytest.mark.parametrize(
-    ("days", "series", "least", "most"), [(14, 256, 0.3, 0.4), (14, 2, 0.08, 0.15), (200, 256, 0.003, 0.02)]
+    ("days", "series", "least", "most"),
+    [(14, 256, 0.3, 0.4), (14, 2, 0.08, 0.15), (12, 256, 0.1, 0.17), (200, 256, 0.003, 0.02)],
 )
 def test_the_last_day_is_drawn_often_only_from_a_short_history_of_many_series(days, series, least, most):
     data = counts(24 * days, series)
@@ -137,8 +138,8 @@ def test_the_last_day_is_drawn_often_only_from_a_short_history_of_many_series(da
     assert origins.max() <= len(data) - 4 == windows.origins[-1]
     latest = origins > windows.origins[-1] - 24
     assert least < latest.mean() < most
-    # None of them looks for its lags in days that are still to come.
-    assert np.isfinite(batch["values"][latest, outlook.seasons.stretch :]).any((1, 2)).all()
+    if days >= 14:  # None of them looks for its lags in days that are still to come.
+        assert np.isfinite(batch["values"][latest, outlook.seasons.stretch :]).any((1, 2)).all()
 
 
 def test_a_history_of_any_length_holds_out_whole_windows_or_nothing():

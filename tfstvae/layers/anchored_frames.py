@@ -38,6 +38,9 @@ class AnchoredFrames(Observation):
         self.seasons = Seasons(domain, context)
         self.outlook = Outlook(domain, self.seasons, width)
         self.history_needed, self.lead_in = self.seasons.history_needed, RECENT
+        self.day = max(domain.schema.seasons[0], RECENT)
+        # Under two weeks the last days are much of the data already, and would be learned by heart.
+        self.stresses_latest = domain.length >= 14 * self.day
         small = keras.initializers.VarianceScaling(0.01)
         self.dependence = keras.layers.Dense(1 + latent, kernel_initializer=small, dtype="float32")
         self.correction = keras.layers.Dense(
@@ -59,11 +62,11 @@ class AnchoredFrames(Observation):
         Only they have as many earlier days as a forecast will, and only they show a change that has just
         come. With a longer history or with few series, they would only teach that day's accidents.
         """
-        day, length = max(self.domain.schema.seasons[0], RECENT), origins[-1] + 1
+        day, length = self.day, origins[-1] + 1
         later, latest = origins + 0.3 * length, np.exp((origins - origins[-1]) / day)
         later, latest = later / later.sum(), latest / latest.sum()
         share = LATEST_SHARE * min(1, DAYS * day / length) ** 2 * min(1, self.domain.series / 256)
-        lacking = max(0, share - later[origins >= length - day].sum())
+        lacking = self.stresses_latest * max(0, share - later[origins >= length - day].sum())
         return (1 - share) * later + lacking * latest
 
     def training_rows(
@@ -76,9 +79,9 @@ class AnchoredFrames(Observation):
         count, skips, mirrored = len(origins), np.zeros_like(origins), np.zeros(len(origins), bool)
         if random is not None:
             kind = random.random(count)
-            later_rows = self.domain.length - origins
-            has_later_days = later_rows > min(0.3 * self.domain.length, 7 * self.seasons.lags[0])
-            mirrored = (kind > 1 - MIRRORED_SHARE) & has_later_days
+            mirrored = kind > 1 - MIRRORED_SHARE
+            if self.stresses_latest:  # Those windows have too few later days to read.
+                mirrored &= self.domain.length - origins > min(0.3 * self.domain.length, 7 * self.day)
             blocks = (1 + self.seasons.furthest / self.context) ** random.random(count)
             skips = np.minimum(
                 np.where(kind < FAR_SHARE, blocks.astype(int), 0), (origins - 1) // self.context
