@@ -93,6 +93,15 @@ def test_held_out_surprises_set_the_width_of_sites_and_the_margin_of_totals(shar
     assert float(observation.margin) == pytest.approx(LEAST_MARGIN * margin, abs=0.04)
 
 
+@pytest.mark.parametrize(("rows", "widening"), [(12_000, 1), (2000, 5**0.05), (100, 1.15)])
+def test_a_small_table_gets_wider_intervals_than_its_held_out_rows_ask_for(rows, widening):
+    surprise = np.random.default_rng(0).normal(size=(2000, 12, 5))
+    scored = {"surprise": surprise, "mask": np.ones_like(surprise)}
+    observation = untrained(counts(rows)).observation
+    observation.calibrate(scored, scored)
+    assert float(observation.widening) == pytest.approx(widening, abs=0.01)
+
+
 @pytest.mark.parametrize(("focus", "ratio"), [(0, 1), (2, 9)])
 def test_focus_weighs_the_first_step_above_the_third(focus, ratio):
     data = counts()
@@ -138,7 +147,7 @@ def test_the_last_day_is_drawn_often_only_from_a_short_history_of_many_series(da
     assert origins.max() <= len(data) - 4 == windows.origins[-1]
     latest = origins > windows.origins[-1] - 24
     assert least < latest.mean() < most
-    if days >= 14:  # None of them looks for its lags in days that are still to come.
+    if least > 0.2:  # None of them looks for its lags in days that are still to come.
         assert np.isfinite(batch["values"][latest, outlook.seasons.stretch :]).any((1, 2)).all()
 
 

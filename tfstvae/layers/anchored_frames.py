@@ -23,9 +23,19 @@ from tfstvae.layers.scaling import Units, filled
 from tfstvae.layers.seasons import DAYS, RECENT, Seasons
 
 FAR_SHARE, MIRRORED_SHARE, HIDDEN_LAG_SHARE = 0.12, 0.3, 0.1
-LATEST_SHARE = 0.5
+AMPLE_VALUES = 50_000
 LEAST_MARGIN = 1.35
 """A few held-out days often lack a shock to the whole city, so they can only raise the margin."""
+
+
+def _latest_share(days: float, series: int) -> float:
+    """The share of training windows that come from about the last day, or 0 to leave it as it falls.
+
+    In a history of a few weeks, only they have as many earlier days as a forecast will, and only they show a
+    change that has just come. With fewer days or series, or many more days, they would be learned by heart.
+    """
+    share = 0.5 * min(1, DAYS / days) ** 2 * min(1, series / 256)
+    return share if days >= 14 and share > 0.2 else 0.0
 
 
 class AnchoredFrames(Observation):
@@ -39,8 +49,7 @@ class AnchoredFrames(Observation):
         self.outlook = Outlook(domain, self.seasons, width)
         self.history_needed, self.lead_in = self.seasons.history_needed, RECENT
         self.day = max(domain.schema.seasons[0], RECENT)
-        # Under two weeks the last days are much of the data already, and would be learned by heart.
-        self.stresses_latest = domain.length >= 14 * self.day
+        self.latest_share = _latest_share(domain.length / self.day, domain.series)
         small = keras.initializers.VarianceScaling(0.01)
         self.dependence = keras.layers.Dense(1 + latent, kernel_initializer=small, dtype="float32")
         self.correction = keras.layers.Dense(
@@ -57,17 +66,12 @@ class AnchoredFrames(Observation):
         self.margin = self.add_weight((), least, trainable=False, autocast=False, name="margin")
 
     def training_chances(self, origins: np.ndarray) -> np.ndarray:
-        """Later windows come more often and, in a history of a few weeks, those of the last day most of all.
-
-        Only they have as many earlier days as a forecast will, and only they show a change that has just
-        come. With a longer history or with few series, they would only teach that day's accidents.
-        """
-        day, length = self.day, origins[-1] + 1
-        later, latest = origins + 0.3 * length, np.exp((origins - origins[-1]) / day)
+        """Later windows come more often, and those of the last day are topped up to `latest_share`."""
+        length = origins[-1] + 1
+        later, latest = origins + 0.3 * length, np.exp((origins - origins[-1]) / self.day)
         later, latest = later / later.sum(), latest / latest.sum()
-        share = LATEST_SHARE * min(1, DAYS * day / length) ** 2 * min(1, self.domain.series / 256)
-        lacking = self.stresses_latest * max(0, share - later[origins >= length - day].sum())
-        return (1 - share) * later + lacking * latest
+        lacking = max(0, self.latest_share - later[origins >= length - self.day].sum())
+        return (1 - self.latest_share) * later + lacking * latest
 
     def training_rows(
         self, origins: np.ndarray, random: np.random.Generator | None
@@ -80,8 +84,8 @@ class AnchoredFrames(Observation):
         if random is not None:
             kind = random.random(count)
             mirrored = kind > 1 - MIRRORED_SHARE
-            if self.stresses_latest:  # Those windows have too few later days to read.
-                mirrored &= self.domain.length - origins > min(0.3 * self.domain.length, 7 * self.day)
+            if self.latest_share:  # Those windows have too few later days to read.
+                mirrored &= self.domain.length - origins > 0.3 * self.domain.length
             blocks = (1 + self.seasons.furthest / self.context) ** random.random(count)
             skips = np.minimum(
                 np.where(kind < FAR_SHARE, blocks.astype(int), 0), (origins - 1) // self.context
@@ -150,7 +154,9 @@ class AnchoredFrames(Observation):
             return alone, share / (1 - share)
 
         (alone, new_odds), (_, fitted_odds) = reach(held_out), reach(trained)
-        self.widening.assign(np.clip((alone / 1.645) ** 0.5, 0.9, 1.3))
+        # The last stage fits a small table more closely still, after the held-out rows were scored.
+        caution = np.clip((AMPLE_VALUES / (self.domain.length * self.domain.series)) ** 0.05, 1, 1.15)
+        self.widening.assign(caution * np.clip((alone / 1.645) ** 0.5, 0.9, 1.3))
         self.margin.assign(LEAST_MARGIN * np.clip(np.sqrt(new_odds / fitted_odds), 1, 2))
 
     def read(self, batch: Batch, seed: Tensor, training: bool) -> Batch:
