@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfstvae.backend import Batch, ObjectiveModel, feed, keras, ops
+from tfstvae.backend import Batch, ObjectiveModel, keras, ops
 from tfstvae.models.baselines.dense import DenseStack
 from tfstvae.orderbook.book import MOVES
 
@@ -37,9 +37,9 @@ class BalancedBatches(keras.utils.PyDataset):
     def __init__(self, examples: "Examples", seed: int) -> None:
         super().__init__()
         self.examples, self.rng = examples, np.random.default_rng(seed)
-        self.draw()
+        self.on_epoch_end()
 
-    def draw(self) -> None:
+    def on_epoch_end(self) -> None:
         inputs, labels = self.examples.balanced(STEPS * BATCH_SIZE, self.rng)
         self.drawn = {
             "inputs": inputs,
@@ -61,7 +61,6 @@ def train(
     """The weights of the epoch with the lowest held-out loss."""
     network = SoftmaxNetwork(settings, examples)
     network.compile(keras.optimizers.Adam(settings.learning_rate, global_clipnorm=1.0))
-    batches = BalancedBatches(examples, settings.seed)
     lowest, best_epoch, best = np.inf, 0, []
 
     def check(epoch: int, logs: Any) -> None:
@@ -70,10 +69,9 @@ def train(
         if (loss := held_out_loss(weights)) < lowest:
             lowest, best_epoch, best = loss, epoch, weights
         network.stop_training = epoch - best_epoch >= PATIENCE
-        batches.draw()
 
     network.fit(
-        feed(batches),
+        BalancedBatches(examples, settings.seed),
         epochs=settings.epochs,
         callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=check)],
         shuffle=False,
