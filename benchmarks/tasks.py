@@ -48,7 +48,7 @@ class Task:
     def scored(self) -> xr.DataArray | None:
         return (self.data > 0).any(["time", "variable"]) if self.stations_only else None
 
-    def validation(self) -> "Task":
+    def validation(self) -> Task:
         """The same task one test span earlier, for development: it never sees the test rows."""
         return Task(self.name, self.test, self.stride, self.stations_only, self.dropped + self.test)
 

@@ -80,7 +80,7 @@ class Forecast:
         chance = self._answer(np.where(unknown, np.nan, (paths > limit).mean(0)))
         return chance.drop_attrs(deep=False).rename("probability")
 
-    def sum(self, over: str | Sequence[str] | Mapping[Any, Any] | pd.Series = "site") -> "Forecast":
+    def sum(self, over: str | Sequence[str] | Mapping[Any, Any] | pd.Series = "site") -> Forecast:
         """Add up path by path: over dimensions, by a coordinate such as `"district"`, or by a mapping.
 
         `"site"` also means every cell of a grid. A mapping is `{group: sites}` or `{site: group}`.
@@ -103,20 +103,20 @@ class Forecast:
             result.samples = result.samples.drop_vars(capacities(result.samples))
         return result
 
-    def max(self, over: str = "time") -> "Forecast":
+    def max(self, over: str = "time") -> Forecast:
         """Each path's peak. `max("time").exceedance(c)` is the chance of passing `c` at any step."""
         return self._reduced("max", over)
 
-    def min(self, over: str = "time") -> "Forecast":
+    def min(self, over: str = "time") -> Forecast:
         return self._reduced("min", over)
 
-    def sel(self, **labels: Any) -> "Forecast":
+    def sel(self, **labels: Any) -> Forecast:
         """Select by label, as xarray does, or by a coordinate such as `district="North"`."""
         static = {name: label for name, label in labels.items() if name not in ("time", "sample")}
         history = None if self.history is None else selected(self.history, static)
         return Forecast(selected(self.samples, labels), history)
 
-    def isel(self, **positions: Any) -> "Forecast":
+    def isel(self, **positions: Any) -> Forecast:
         """Select by position, as xarray does. Time stays a dimension, as it does in `sel`."""
         static = {name: at for name, at in positions.items() if name not in ("time", "sample")}
         history = None if self.history is None else self.history.isel(static)
@@ -146,7 +146,7 @@ class Forecast:
                 table.insert(int("time" in table), name, frame[name].item())
         return table
 
-    def plot(self, path: PathLike | None = None, *, threshold: Any = None, most: int = 6) -> "Figure":
+    def plot(self, path: PathLike | None = None, *, threshold: Any = None, most: int = 6) -> Figure:
         """Fan charts of the `most` busiest series with their recent history, saved where `path` is given.
 
         Choose others with `sel`. A `capacity` coordinate is drawn unless another `threshold` is given.
@@ -163,7 +163,7 @@ class Forecast:
             limits = self._answer(threshold_for(threshold, self._frame())).rename(name)
         return plots.finish(plots.fan_charts(self.quantile(plots.FAN), self.history, limits, most), path)
 
-    def map(self, path: PathLike | None = None, *, threshold: Any = None) -> "Figure":
+    def map(self, path: PathLike | None = None, *, threshold: Any = None) -> Figure:
         """A map of each site's median peak, or of its chance of passing `threshold` at any step."""
         from tfstvae import plots
 
@@ -188,7 +188,7 @@ class Forecast:
     def _answer(self, values: np.ndarray) -> xr.DataArray:
         return self._frame().copy(deep=False, data=values)
 
-    def _reduced(self, how: str, dim: str) -> "Forecast":
+    def _reduced(self, how: str, dim: str) -> Forecast:
         if dim == "sample" or dim not in self.samples.dims:
             raise ValueError(
                 f"The forecast has no {dim!r} to reduce: it has {listed(self.samples.dims[1:])}."
@@ -199,5 +199,5 @@ class Forecast:
         )
         return Forecast(samples, history)  # type: ignore[arg-type]
 
-    def _totals(self, by: Any) -> "Forecast":
+    def _totals(self, by: Any) -> Forecast:
         return Forecast(*totals(self.samples, self.history, groups_of(self.samples, by)))

@@ -57,7 +57,7 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
         group.add_argument(f"--{name.replace('_', '-')}", dest=f"read_{name}", **settings)
 
 
-def read_data(args: argparse.Namespace) -> "xr.DataArray":
+def read_data(args: argparse.Namespace) -> xr.DataArray:
     from tfstvae.data.read import read
 
     with _in_shell_terms():
@@ -72,7 +72,7 @@ def add_covariate_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def read_covariates(args: argparse.Namespace) -> "xr.DataArray | None":
+def read_covariates(args: argparse.Namespace) -> xr.DataArray | None:
     """The covariates, on the same clock and in the same spelling as the data; None without any."""
     if args.covariates is None:
         return None

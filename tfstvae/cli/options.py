@@ -15,7 +15,7 @@ def _setting(text: str) -> tuple[str, Any]:
         raise argparse.ArgumentTypeError(f"expected KEY=VALUE, got {text!r}")
     try:
         return key, _WORDS[value.lower()] if value.lower() in _WORDS else ast.literal_eval(value)
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return key, value
 
 

@@ -14,7 +14,7 @@ NEAR = pd.Timedelta(hours=12)
 def find_zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(str(name))
-    except (KeyError, OSError, ValueError):
+    except KeyError, OSError, ValueError:
         city = str(name).lower().replace(" ", "_").split("/")[-1]
         like = sorted(zone for zone in available_timezones() if zone.lower().split("/")[-1] == city)
         example = f"did you mean {like[0]!r}?" if like else "use a name such as 'Europe/Istanbul'."

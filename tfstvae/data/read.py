@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from tfstvae.data.tabular import TableReader
 from tfstvae.data.timeline import Timeline
 from tfstvae.files import PathLike
 
-Source: TypeAlias = PathLike | pd.DataFrame | pd.Series | np.ndarray | xr.DataArray | xr.Dataset
+type Source = PathLike | pd.DataFrame | pd.Series | np.ndarray | xr.DataArray | xr.Dataset
 Names = str | Sequence[str] | None
 Aggregate = Literal["sum", "mean", "last"]
 

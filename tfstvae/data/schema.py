@@ -1,7 +1,7 @@
 """What a model was fitted on, and the way between labelled arrays and plain matrices."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ GRID_DIMS = ("y", "x", "variable")
 DAY = 86_400
 MONTH = 2_629_746  # The Gregorian mean, in seconds.
 
-Covariates: TypeAlias = xr.DataArray | pd.DataFrame | pd.Series
+type Covariates = xr.DataArray | pd.DataFrame | pd.Series
 
 
 def listed(names: Any, most: int = 5) -> str:

@@ -45,7 +45,7 @@ class Step:
             length = f"{count}" + {"d": "D", "w": "W", "week": "W", "t": "min"}.get(name, name)
         try:
             seconds = pd.Timedelta(length).total_seconds() if isinstance(length, str | timedelta) else 0
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             seconds = 0
         if not (seconds >= 1 and seconds % 1 == 0):
             raise ValueError(

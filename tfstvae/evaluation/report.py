@@ -55,7 +55,7 @@ def _curves(table: pd.DataFrame, names: pd.Index, titles: dict[str, str], across
     return figure
 
 
-def _by_step(result: "Backtest") -> Figure:
+def _by_step(result: Backtest) -> Figure:
     titles = {"crps": "CRPS (lower is better)", "cover90": "Observations inside the 90% interval"}
     figure = _curves(result.by_step(), result.index, titles, "steps ahead")
     error, cover = figure.axes
@@ -68,7 +68,7 @@ def _by_step(result: "Backtest") -> Figure:
     return figure
 
 
-def _calibration(result: "Backtest") -> Figure:
+def _calibration(result: Backtest) -> Figure:
     titles = {"series": "Single sites", "total": "The total over all sites"}
     figure = _curves(result.calibration(), result.index, titles, "forecast quantile")
     for axes in figure.axes:
@@ -80,7 +80,7 @@ def _calibration(result: "Backtest") -> Figure:
 
 
 @plots.styled
-def _fans(result: "Backtest") -> Figure:
+def _fans(result: Backtest) -> Figure:
     record, names = result.record, result.index[:2]
     data, horizon = record.data, record.plan.horizon
     figure, panels = plots.panels(len(names) * len(record.examples), 10.8 / len(names), 2.6, len(names))
@@ -99,13 +99,13 @@ def _fans(result: "Backtest") -> Figure:
     return figure
 
 
-def _error_map(result: "Backtest", by_site: pd.DataFrame) -> Figure:
+def _error_map(result: Backtest, by_site: pd.DataFrame) -> Figure:
     frame: xr.DataArray = result.record.data.isel(time=0, drop=True)
     errors = frame.copy(data=by_site["crps"].to_numpy().reshape(frame.shape))
     return plots.maps(errors, f"CRPS of {result.index[0]}", label="CRPS")
 
 
-def write_report(result: "Backtest", path: PathLike, title: str) -> None:
+def write_report(result: Backtest, path: PathLike, title: str) -> None:
     record, best = result.record, result.index[0]
     by_site = result.by_site().loc[best]
     context: dict[str, Any] = {

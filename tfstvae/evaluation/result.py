@@ -57,7 +57,7 @@ class Backtest(pd.DataFrame):
     record: Record
 
     @classmethod
-    def of(cls, record: Record) -> "Backtest":
+    def of(cls, record: Record) -> Backtest:
         table = means(np.stack([tally.by_origin.sum(0) for tally in record.tallies.values()]))
         table.index = pd.Index(list(record.tallies), name="model")
         result = cls(table.sort_values("crps", kind="stable"))

@@ -37,7 +37,7 @@ class Output(NamedTuple):
         """The numbers that a network gives for each value."""
         return 2 + self.likelihood.shapes
 
-    def marginal(self, outputs: Tensor, units: Units) -> "Marginal":
+    def marginal(self, outputs: Tensor, units: Units) -> Marginal:
         """From a network's unbounded (..., series, size) outputs."""
         outputs = ops.cast(outputs, "float32")
         return Marginal(self, outputs[..., 0], ops.softplus(outputs[..., 1]) + 1e-3, outputs[..., 2:], units)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from tfstvae.models.variational import VariationalModel
 
 
-def frame_terms(model: "VariationalModel", batch: Batch) -> Batch:
+def frame_terms(model: VariationalModel, batch: Batch) -> Batch:
     """By (window, time): the lower bound's terms, SIVI's upper bound, and the draws that a critic needs."""
     _, (log_likelihood, z, posterior, prior) = model.infer(batch, prior_sets=2)
     if z is None or posterior is None or prior is None:
@@ -90,7 +90,7 @@ def _critic_bound(training: Batch, scored: Batch, seed: int) -> float:
 
 
 def held_out_evidence(
-    model: "VariationalModel",
+    model: VariationalModel,
     data: xr.DataArray,
     covariates: Covariates | None = None,
     *,

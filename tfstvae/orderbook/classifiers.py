@@ -28,7 +28,7 @@ class Examples(NamedTuple):
     inputs: np.ndarray
     labels: np.ndarray
 
-    def balanced(self, count: int, rng: np.random.Generator) -> "Examples":
+    def balanced(self, count: int, rng: np.random.Generator) -> Examples:
         """About `count` examples, drawn with replacement, as many of each move."""
         members = [np.flatnonzero(self.labels == move) for move in range(len(MOVES))]
         rows = np.stack([rng.choice(own, count // len(MOVES)) for own in members], 1).ravel()

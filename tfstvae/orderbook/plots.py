@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 
 def plot_roc(
     classifiers: Mapping[str, Classifier], book: xr.DataArray, path: PathLike | None = None
-) -> "Figure":
+) -> Figure:
     """The ROC curves of named, fitted classifiers on `book`."""
     from tfstvae import plots
 
     @plots.styled
-    def draw() -> "Figure":
+    def draw() -> Figure:
         figure, axes = plots.panels(len(MOVES), 3.8, 3.4, columns=3)
         for name, classifier in classifiers.items():
             curves, scores = roc_curves(classifier, book), by_class(classifier, book)
@@ -42,7 +42,7 @@ def plot_roc(
 
 def plot_learning_curves(
     curves: pd.DataFrame, path: PathLike | None = None, *, score: str = "f1_balanced"
-) -> "Figure":
+) -> Figure:
     """One `score` of the table from `learning_curves`, against the number of training events."""
     from tfstvae import plots
 
@@ -50,7 +50,7 @@ def plot_learning_curves(
         raise ValueError(f"Unknown score {score!r}. The known ones: {', '.join(curves.columns)}.")
 
     @plots.styled
-    def draw() -> "Figure":
+    def draw() -> Figure:
         figure, axes = plots.panels(len(MOVES), 3.8, 3.0, columns=3)
         for axis, move in zip(axes, MOVES, strict=True):
             for part, colour in (("train", plots.BLUE), ("test", plots.RED)):

@@ -16,7 +16,7 @@ BATCH_SIZE, STEPS, PATIENCE = 96, 50, 6
 
 
 class SoftmaxNetwork(ObjectiveModel):
-    def __init__(self, settings: "DeepClassifier", examples: "Examples") -> None:
+    def __init__(self, settings: DeepClassifier, examples: Examples) -> None:
         super().__init__()
         # Balancing repeats rare moves: this many distinct balanced examples would tell as much.
         effective = len(MOVES) ** 2 / float((1 / np.bincount(examples.labels)).sum())
@@ -34,7 +34,7 @@ class SoftmaxNetwork(ObjectiveModel):
 class BalancedBatches(keras.utils.PyDataset):
     """Each epoch draws its own examples, as many of each move in every batch."""
 
-    def __init__(self, examples: "Examples", seed: int) -> None:
+    def __init__(self, examples: Examples, seed: int) -> None:
         super().__init__()
         self.examples, self.rng = examples, np.random.default_rng(seed)
         self.on_epoch_end()
@@ -55,9 +55,7 @@ class BalancedBatches(keras.utils.PyDataset):
         return {name: part[index * BATCH_SIZE :][:BATCH_SIZE] for name, part in self.drawn.items()}
 
 
-def train(
-    settings: "DeepClassifier", examples: "Examples", held_out_loss: Callable[["Weights"], float]
-) -> "Weights":
+def train(settings: DeepClassifier, examples: Examples, held_out_loss: Callable[[Weights], float]) -> Weights:
     """The weights of the epoch with the lowest held-out loss."""
     network = SoftmaxNetwork(settings, examples)
     network.compile(keras.optimizers.Adam(settings.learning_rate, global_clipnorm=1.0))

@@ -5,7 +5,6 @@ import random
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeAlias
 
 import grpc
 import numpy as np
@@ -18,7 +17,7 @@ from tfstvae.serving import protocol
 # isort: split
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
-Tls: TypeAlias = bool | PathLike | grpc.ChannelCredentials
+type Tls = bool | PathLike | grpc.ChannelCredentials
 FIRST_PAUSE, LONGEST_PAUSE = 0.2, 2.0
 
 _ADVICE = {

@@ -193,7 +193,7 @@ def _devices(gpus: Sequence[str], workers: int) -> str:
     return f"Device: {', '.join(used) or 'CPU'}. Cores: {cpu_count()}. Workers here: {workers}."
 
 
-def _run(chief: "Chief", folds: Folds, gpus: list[str], workers: int, address: str | None, say: Say) -> None:
+def _run(chief: Chief, folds: Folds, gpus: list[str], workers: int, address: str | None, say: Say) -> None:
     from tfstvae.tuning.cluster import connected, serving
     from tfstvae.tuning.workers import working
 

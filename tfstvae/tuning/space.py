@@ -5,7 +5,7 @@ import math
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from tfstvae import zoo
 from tfstvae.files import PathLike, bundled
@@ -23,8 +23,8 @@ class Range(NamedTuple):
     log: bool = False
 
 
-Dimension: TypeAlias = list[Any] | Range
-Space: TypeAlias = dict[str, dict[str, Dimension]]
+type Dimension = list[Any] | Range
+type Space = dict[str, dict[str, Dimension]]
 """By model and key, the values to try. A list of one value is a fixed setting."""
 
 
@@ -36,7 +36,7 @@ def plain(value: Any) -> Any:
     """`value` as it comes back from JSON, so that it equals its stored form."""
     try:
         return json.loads(json.dumps(value, allow_nan=False, default=lambda array: array.tolist()))
-    except (AttributeError, TypeError, ValueError):
+    except AttributeError, TypeError, ValueError:
         raise ValueError(f"A search takes finite numbers, text and lists as values, got {value!r}.") from None
 
 

@@ -35,7 +35,7 @@ class Lags:
         self.seasonal = np.concatenate([daily, weekly]).astype("int32")
         self.count = recent + len(self.seasonal)
         edges = sorted({0, recent, recent + len(daily), self.count})
-        self.groups = list(map(slice, edges, edges[1:]))
+        self.groups = list(map(slice, edges, edges[1:], strict=False))
         """The recent, daily and weekly lags' places, for those of the three that have any."""
         # A clock change can lengthen a seasonal lag by up to two hours.
         self.longest = max([recent, *(self.seasonal + 1 + 2 * 3600 // domain.clock.step).tolist()])

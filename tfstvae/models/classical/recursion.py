@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-Predictor = Generator[Any, np.ndarray, None]
+Predictor = Generator[Any, np.ndarray]
 """Yields what it expects of a row, and is then sent that row. Rows are (series,) or (sample, series)."""
 
 
