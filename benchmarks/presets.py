@@ -5,12 +5,27 @@ python benchmarks/presets.py bikenyc [--score-only]
 
 import argparse
 import tomllib
+import zipfile
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tasks import TASKS
 
 import tfstvae as tv
 from tfstvae.files import bundled
+
+
+def save_small(model: Any, path: Path) -> None:
+    """The optimiser's moments are half of a file. A fresh one's are zeros, which compress to nothing."""
+    model.compile()
+    model.optimizer.build(model.trainable_weights)
+    model.save(path)
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
 
 
 def main() -> None:
@@ -23,8 +38,8 @@ def main() -> None:
     task = TASKS[recipe["dataset"]]
     if not args.score_only:
         model = tv.zoo.create(recipe["model"], **recipe["settings"])
-        model.fit(task.data[: -recipe["held_out_rows"]], verbose=2)
-        model.save(folder / "model.keras")
+        model.fit(task.data[: -recipe["held_out_rows"]], **recipe.get("fit", {}), verbose=2)
+        save_small(model, folder / "model.keras")
     model = tv.zoo.load(args.name)
     print("Fitted on", *model.fitted_span)
     print(task.backtest(model, verbose=0)[["crps", "mae", "cover90", "total_cover90"]])

@@ -5,7 +5,7 @@
 
 Each peer is optional; without it, only our side is timed.
 --torch     prints JSON with `train_windows_per_s` and `sample_paths_per_s` for the thesis's model, and
-            takes `--grid Y X` and `--batch N`. On a GPU 32 x 32 is timed too; add `--compile` for that row.
+            takes `--grid Y X` and `--batch N`. On a GPU 32 x 32 is timed too, and `--compile` as well.
 --chronos   is a Python that has chronos-forecasting.
 --lightgbm  prints JSON with `crps` and `seconds`, for fitting and forecasting the task.
 """
@@ -28,7 +28,7 @@ import xarray as xr
 from tasks import HORIZON, TASKS
 
 import tfstvae as tv
-from tfstvae.backend import ON_GPU, keras, ops
+from tfstvae.backend import CPU_HAS_BFLOAT16, ON_GPU, keras, ops
 
 HERE = Path(__file__).parent
 THESIS = {"filters": 45, "depth": 3, "latent": 32, "mixing": 10, "context": 12, "cell": "gru"}
@@ -92,8 +92,9 @@ def sampling_in_turns(sample: Callable[[], None], torch: str | None, grid: Any) 
 
 def thesis_lines(data: xr.DataArray, torch: str | None, targets: dict[str, float]) -> Iterator[Line]:
     grid = data.shape[1:3]
-    peer = ask(torch, "--grid", *grid)
-    for (noise, target), precision in itertools.product(targets.items(), ("auto", "float32")):
+    peer, steps = ask(torch, "--grid", *grid), 100 if ON_GPU else 6
+    precisions = ("auto", "float32") if CPU_HAS_BFLOAT16 else ("auto",)
+    for (noise, target), precision in itertools.product(targets.items(), precisions):
         model = tv.zoo.create(**THESIS, noise=noise, precision=precision)
 
         def fit(steps: int, model: Any = model) -> None:
@@ -102,14 +103,18 @@ def thesis_lines(data: xr.DataArray, torch: str | None, targets: dict[str, float
         def sample(model: Any = model) -> None:
             model.forecast(data, HORIZON, PATHS)
 
-        first = seconds(lambda: fit(2)), seconds(sample)
-        step, name = seconds(lambda: fit(6), 3) / 6, f"{grid[0]}x{grid[1]}, {noise} noise"
+        first = seconds(lambda: fit(2))
+        step, name = seconds(lambda: fit(steps), 3) / steps, f"{grid[0]}x{grid[1]}, {noise} noise"
         dtype = model.training_dtype
         rate, most = step_flops(model) / step, product_rate(dtype)
-        print(f"  {name}: first fit of 2 steps {first[0]:.1f} s, first forecast {first[1]:.1f} s")
+        print(f"  {name}: first fit of 2 steps {first:.1f} s")
         print(f"  a step: {rate / 1e9:.0f} GFLOP/s, {rate / most:.0%} of a {dtype} product's rate")
         yield f"train step, {name}, {dtype}", step, peer and BATCH / peer["train_windows_per_s"], target
-        if precision == "auto":
+        if ON_GPU and torch:
+            compiled = BATCH / ask(torch, "--grid", *grid, "--compile")["train_windows_per_s"]
+            print(f"  the peer with --compile: {compiled:.3g} s, {compiled / step:.2f}x")
+        if not ON_GPU and precision == "auto":
+            print(f"  first forecast {seconds(sample):.1f} s")
             yield f"100 paths, {name}", *sampling_in_turns(sample, torch, grid), 2
 
 

@@ -5,9 +5,11 @@ Import this before Keras: it quiets the start-up messages.
 
 import importlib
 import os
+import platform
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,6 +28,9 @@ def _quiet() -> Iterator[None]:
 
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+if platform.machine() in ("x86_64", "AMD64"):
+    # TensorFlow leaves oneDNN off without AVX-512, where it still halves the time of convolutions.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 with _quiet():
     import keras
     from keras import ops, tree
@@ -60,7 +65,14 @@ _plain_python: Any = (lambda function: function) if JAX else tf.autograph.experi
 
 
 def stateless(kind: Literal["normal", "uniform"], shape: Sequence[int], seed: Tensor) -> Tensor:
-    """Random numbers that depend on an int32 pair alone. Keras's own take no tensor as their seed."""
+    """Random numbers that depend on an int32 pair alone, or on one for each row.
+
+    Keras's own take no tensor as their seed.
+    """
+    seed = ops.cast(seed, "int32")
+    if len(seed.shape) == 2:
+        row = partial(stateless, kind, shape[1:])
+        return jax.vmap(row)(seed) if JAX else ops.stack([row(pair) for pair in ops.unstack(seed)])
     if JAX:
         return getattr(jax.random, kind)(jax.random.wrap_key_data(seed.astype("uint32")), tuple(shape))
     draw = tf.raw_ops.StatelessRandomNormal if kind == "normal" else tf.raw_ops.StatelessRandomUniform

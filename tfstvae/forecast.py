@@ -1,5 +1,7 @@
 """Joint sample paths, and the answers that are read off them."""
 
+from __future__ import annotations  # So that a notebook can show signatures that name `Figure`.
+
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 

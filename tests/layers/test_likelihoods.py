@@ -20,6 +20,9 @@ CASES = [
     ("skewed", "signed"),
     ("skewed", "rates"),
     ("skewed", "counts"),
+    ("flexible", "signed"),
+    ("flexible", "rates"),
+    ("flexible", "counts"),
     ("negative_binomial", "counts"),
     ("bernoulli", "binary"),
 ]
@@ -61,8 +64,9 @@ def test_probability_adds_up_to_one(name, kind):
         total = probability([0])[0] + np.trapezoid(probability(grid), grid)
     else:
         total = probability(np.arange(2 if kind == "binary" else 3000)).sum()
-    # The skewed likelihood reads a count's mass off its density.
-    assert total == pytest.approx(1, abs=0.01 if (name, kind) == ("skewed", "counts") else 1e-3)
+    # A continuous likelihood reads a count's mass off its density.
+    rough = kind == "counts" and not subject.likelihood.discrete
+    assert total == pytest.approx(1, abs=0.01 if rough else 1e-3)
 
 
 def test_negative_binomial_quantiles_are_scipys():
@@ -72,12 +76,24 @@ def test_negative_binomial_quantiles_are_scipys():
     np.testing.assert_array_equal(subject.quantile(column(levels))[:, 0], expected)
 
 
-@given(shape=st.floats(-2, 2), scale=st.floats(0.05, 2), name=st.sampled_from(["normal", "skewed"]))
+@given(
+    shape=st.floats(-2, 2), scale=st.floats(0.05, 2), name=st.sampled_from(["normal", "skewed", "flexible"])
+)
 def test_the_trained_knots_are_the_distributions_quantiles(shape, scale, name):
     subject = marginal(name, "signed", scale=scale, shape=shape)
     knots = subject.likelihood.knots(subject.loc, subject.scale, subject.shape)
     quantiles = subject.distribution.quantile(column(stats.norm.cdf(KNOTS)))
     np.testing.assert_allclose(knots, quantiles, rtol=2e-3, atol=1e-3)
+
+
+@given(st.lists(st.floats(-1, 1), min_size=7, max_size=7))
+def test_the_flexible_distribution_interpolates_between_its_knots(shapes):
+    subject, scores = marginal("flexible", "signed", shape=shapes), np.linspace(-2.45, 2.45, 24)
+    knots = subject.likelihood.knots(subject.loc, subject.scale, subject.shape)[:, 0]
+    values = np.interp(np.sinh(scores / 2), np.sinh(KNOTS / 2), knots)
+    np.testing.assert_allclose(
+        subject.distribution.cdf(column(values))[:, 0], stats.norm.cdf(scores), atol=1e-4
+    )
 
 
 def test_pinball_loss_is_least_at_the_true_distribution():

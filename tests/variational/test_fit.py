@@ -93,11 +93,13 @@ def test_held_out_surprises_set_the_width_of_sites_and_the_margin_of_totals(shar
     assert float(observation.margin) == pytest.approx(LEAST_MARGIN * margin, abs=0.04)
 
 
-@pytest.mark.parametrize(("rows", "widening"), [(12_000, 1), (2000, 5**0.05), (100, 1.15)])
-def test_a_small_table_gets_wider_intervals_than_its_held_out_rows_ask_for(rows, widening):
-    surprise = np.random.default_rng(0).normal(size=(2000, 12, 5))
+@pytest.mark.parametrize(
+    ("rows", "series", "widening"), [(12_000, 5, 1), (2000, 5, 5**0.05), (100, 5, 1.15), (168, 300, 8**0.025)]
+)
+def test_a_small_or_short_table_gets_wider_intervals_than_its_held_out_rows_ask_for(rows, series, widening):
+    surprise = np.random.default_rng(0).normal(size=(10_000 // series, 12, series))
     scored = {"surprise": surprise, "mask": np.ones_like(surprise)}
-    observation = untrained(counts(rows)).observation
+    observation = untrained(counts(rows, series)).observation
     observation.calibrate(scored, scored)
     assert float(observation.widening) == pytest.approx(widening, abs=0.01)
 
@@ -174,7 +176,7 @@ def test_validation_scores_only_rows_after_training_and_reads_training_as_histor
     np.testing.assert_array_equal(windows.table.values[-1], data[-1, :, 0])
 
 
-@pytest.mark.parametrize(("held_out", "kept"), [([11, 12], 0.5), ([9.7, 10.5], 0.75), ([9.9, 8], 1)])
+@pytest.mark.parametrize(("held_out", "kept"), [([11, 12], 0.7), ([9.7, 10.5], 0.85), ([9.9, 8], 1)])
 def test_the_outlook_keeps_as_much_of_its_training_as_held_out_rows_bear_out(held_out, kept, monkeypatch):
     model = untrained(counts(), width=128, context=12)
     monkeypatch.setattr(model, "examine", lambda windows: (10, None), raising=False)

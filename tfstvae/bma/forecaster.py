@@ -169,7 +169,7 @@ class ModelAverage(Forecaster):
         steps = max(0, round(elapsed / self.fitted_schema().step_seconds))
         blocks, end = steps // self.horizon, len(values) - steps % self.horizon
         # A block counts only with as much history before it as the fit had: less would handicap some members.
-        earliest = max(self._read, (~np.isnan(values)).any(1).argmax() + self._least_rows)
+        earliest = max(self._read, int((~np.isnan(values)).any(1).argmax()) + self._least_rows)
         count = max(0, min(blocks, most, (end - earliest) // self.horizon))
         posterior = ModelPosterior(self.names, forgetting=self.forgetting)
         posterior.update(self.posterior.log_evidence * self.forgetting ** (blocks - count))

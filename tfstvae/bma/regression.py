@@ -40,7 +40,7 @@ class BayesianRegression:
         step = np.linalg.solve(precision, x.T @ (y - x @ self.coefficients))
         errors = y - x @ (self.coefficients + step)
         shape = self.shape + len(y) / 2
-        rate = self.rate + (errors @ errors + step @ self.precision @ step) / 2
+        rate = self.rate + float(errors @ errors + step @ self.precision @ step) / 2
         gain = float(
             _log_normaliser(precision, shape, rate)
             - _log_normaliser(self.precision, self.shape, self.rate)

@@ -23,7 +23,7 @@ from tfstvae.layers.scaling import Units, filled
 from tfstvae.layers.seasons import DAYS, RECENT, Seasons
 
 FAR_SHARE, MIRRORED_SHARE, HIDDEN_LAG_SHARE = 0.12, 0.3, 0.1
-AMPLE_VALUES = 50_000
+AMPLE_VALUES, AMPLE_DAYS = 50_000, 56
 LEAST_MARGIN = 1.35
 """A few held-out days often lack a shock to the whole city, so they can only raise the margin."""
 
@@ -119,7 +119,7 @@ class AnchoredFrames(Observation):
         """The outlook, with (window, step, series) surprises, masks and losses. Only the loss trains it."""
         scaling = self.domain.scaling
         expected = self.outlook.expect(batch, random.fold(seed, 0) if training else None)
-        values, seen = filled(batch["values"][:, self.outlook.steps])
+        values, seen = filled(batch["values"][:, self.seasons.steps])
         mask = seen * scaling.varies
         marginal = Marginal(self.domain.output_kind, *expected[:4])
         log_prob = marginal.log_prob(values)
@@ -154,8 +154,10 @@ class AnchoredFrames(Observation):
             return alone, share / (1 - share)
 
         (alone, new_odds), (_, fitted_odds) = reach(held_out), reach(trained)
-        # The last stage fits a small table more closely still, after the held-out rows were scored.
-        caution = np.clip((AMPLE_VALUES / (self.domain.length * self.domain.series)) ** 0.05, 1, 1.15)
+        # The last stage fits a small or short table more closely still, after the held-out rows were scored.
+        small = AMPLE_VALUES / (self.domain.length * self.domain.series)
+        short = AMPLE_DAYS * self.day / self.domain.length
+        caution = np.clip(max(small**0.05, short**0.025), 1, 1.15)
         self.widening.assign(caution * np.clip((alone / 1.645) ** 0.5, 0.9, 1.3))
         self.margin.assign(LEAST_MARGIN * np.clip(np.sqrt(new_odds / fitted_odds), 1, 2))
 

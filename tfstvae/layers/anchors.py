@@ -1,6 +1,6 @@
 """Anchors: guesses at a window from the same hours of earlier days and weeks."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -9,27 +9,23 @@ from keras import ops
 from tfstvae.backend import Batch, Tensor
 from tfstvae.layers.analogs import analog_quantiles
 from tfstvae.layers.domain import Domain
+from tfstvae.layers.persistence import Persisted, persist
 from tfstvae.layers.pooling import pool
 from tfstvae.layers.regression import Emphasis, Regression
 from tfstvae.layers.scaling import OUTLIER, Units, either, filled
 from tfstvae.layers.seasons import RECENT, Seasons
+from tfstvae.layers.small import dense
 
 SPANS = (1, 3, 8, RECENT)
 SPAN_MEANS = np.stack([(np.arange(RECENT) >= RECENT - span) / span for span in SPANS], 1).astype("float32")
 """A matrix that averages the recent steps over the last of each of `SPANS`."""
-HEADS = 3
+HEADS, LAG_FEATURES = 3, 24
 ANCHORS = HEADS + 3
 """One for each head of the attention, and three by regression."""
 BY_SHAPE = Emphasis(centring=0.9, memory=12, tolerance=6)
 BY_LEVEL = Emphasis(centring=0.5, memory=8, tolerance=2)
 CEILING = 6.0
 """Encoded values are near 1. Past this they are spikes, and are clipped."""
-
-
-def dense(name: str, units: int, gain: float = 0.33, **kwargs: Any) -> keras.layers.Dense:
-    """A layer that starts small, so that the network starts near its plain seasonal guess."""
-    small = keras.initializers.VarianceScaling(gain)
-    return keras.layers.Dense(units, kernel_initializer=small, name=f"outlook_{name}", **kwargs)
 
 
 class Anchored(NamedTuple):
@@ -48,11 +44,14 @@ class Anchored(NamedTuple):
     """The same blends over the block."""
     analogs: Tensor
     """(level, step) quantiles."""
+    persisted: Persisted
     seasons: Tensor
     """(lag, stretch): the lags themselves, with gaps filled."""
     weekly: Tensor
     weights: Tensor
     """The first head's (1, lag) weights."""
+    likeness: Tensor
+    """What the attention saw in the lags that the first head chose."""
     coverage: Tensor
     """The share of the lags' blocks that was observed."""
 
@@ -66,10 +65,10 @@ class Anchors(keras.layers.Layer):
     def __init__(self, domain: Domain, seasons: Seasons) -> None:
         super().__init__(dtype="float32")
         self.domain, self.seasons = domain, seasons
-        self.site_input = dense("site_input", 16)
+        self.site_input = dense("site_input", LAG_FEATURES)
         self.site_output = dense("site_output", HEADS, gain=0.1, use_bias=False)
-        self.city_input = dense("city_input", 32, activation="silu")
-        self.city_output = dense("city_output", 16 + HEADS, gain=0.1)
+        self.city_input = dense("city_input", 64, activation="silu")
+        self.city_output = dense("city_output", LAG_FEATURES + HEADS, gain=0.1)
         ages, weekly = seasons.ages, seasons.weekly
         self.priors = np.stack([2.5 * weekly - 0.02 * ages, -0.7 * ages, -0.1 * ages], -1)
         self.means = np.stack([0.9**ages, weekly * 0.97**ages + 1e-3 * 0.9**ages]).astype("float32")
@@ -120,12 +119,14 @@ class Anchors(keras.layers.Layer):
         city = (city / ops.sum(city, -1, keepdims=True))[:, None]
 
         likeness, seen_after, difference = self._likeness(seasons, mask, recent, daily, weekly, city)
+        near = ops.mean(ops.take(likeness[..., :2], neighbours[:, :4], 1), 2)
         rows = ops.reshape(batch["rows"], (-1, 1 + lags, stretch))[..., RECENT:]
         weekend = ops.mean(self.domain.clock.weekend(rows), 2)[..., None]
         other_kind = ops.abs(weekend[:, 1:] - weekend[:, :1])
         shared = self._city(difference, pool(likeness, city), weekend[:, 1:], other_kind, known)
-        by_site, for_all = ops.split(self.city_output(self.city_input(shared))[:, None], [16], -1)
-        logits = 2 * (self.site_output(ops.silu(self.site_input(likeness) + by_site)) + for_all)
+        by_site, for_all = ops.split(self.city_output(self.city_input(shared))[:, None], [LAG_FEATURES], -1)
+        likeness = ops.silu(self.site_input(ops.concatenate([likeness, near], -1)) + by_site)
+        logits = 2 * (self.site_output(likeness) + for_all)
         logits += self.priors + ops.log(seen_after + 1e-4) - other_kind[:, None]
         weights = ops.exp(ops.log_softmax(ops.transpose(logits, (0, 1, 3, 2))))  # softmax warns of one lag
         attended = ops.matmul(weights, seasons)
@@ -137,6 +138,16 @@ class Anchors(keras.layers.Layer):
         regressed = ops.clip(regressed, floor, CEILING)
         before, block = ops.split(ops.concatenate([attended, regressed], 2), [RECENT], -1)
         handicap = (1.5 * other_kind[:, None] + 100 * (1 - seen_after))[..., 0] + 0.05 * self.seasons.ages
+        alike = seen_after[..., 0] * ops.exp(self.seasons.weekly / 2 - 0.03 * self.seasons.ages) + 1e-6
+        alike = (alike * ops.exp(-3 * other_kind[:, None, :, 0]))[:, :, None]
+        persisted = persist(
+            ops.matmul(seasons[..., :RECENT], SPAN_MEANS),
+            seasons[..., self.seasons.steps],
+            ops.matmul(recent, SPAN_MEANS),
+            alike / ops.sum(alike, -1, keepdims=True),
+            neighbours[:, :3],
+            city,
+        )
         return Anchored(
             units=units,
             city=city,
@@ -146,9 +157,11 @@ class Anchors(keras.layers.Layer):
             before=before,
             block=block,
             analogs=analog_quantiles(self.seasons, seasons, recent, neighbours[:, :3], handicap),
+            persisted=persisted._replace(guesses=ops.clip(persisted.guesses, floor, CEILING)),
             seasons=seasons,
             weekly=weekly[:, :, 0],
             weights=weights[:, :, :1],
+            likeness=ops.matmul(weights[:, :, :1], likeness)[:, :, 0],
             coverage=ops.mean(seen_after, 2),
         )
 
@@ -166,7 +179,9 @@ class Anchors(keras.layers.Layer):
         )
         gaps = ops.log(gaps + 0.01)
         seen_before, seen_after = ops.split(ops.matmul(mask, parts[:, 1:]), 2, -1)
-        likeness = ops.concatenate([gaps - ops.mean(gaps, 2, keepdims=True), 1 - seen_before], -1)
+        typical = ops.mean(gaps, 2, keepdims=True)
+        leanings = ops.tanh(0.5 * ops.matmul(seasons - today, parts) * ops.exp(-typical[..., :3]))
+        likeness = ops.concatenate([gaps - typical, leanings, 1 - seen_before], -1)
         return likeness, seen_after, pool(seasons, city) - pool(today, city)
 
     def _city(

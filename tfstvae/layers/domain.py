@@ -74,7 +74,7 @@ class Domain(keras.layers.Layer):
         flags = Support.flags(values, schema.shape[-1])
         support = Support.from_flags(flags, schema.series)
         if likelihood == "auto":
-            likelihood = "bernoulli" if support.binary.all() else "skewed"
+            likelihood = "bernoulli" if support.binary.all() else "flexible" if root else "skewed"
         if not LIKELIHOODS[likelihood].suits(support):
             raise ValueError(f"The {likelihood} likelihood cannot produce this data's values. Try 'auto'.")
         return {

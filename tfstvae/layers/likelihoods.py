@@ -1,4 +1,4 @@
-"""Likelihoods: short plug-ins that turn a network's outputs into a `tfp` distribution.
+"""Likelihoods: short plug-ins that turn a network's outputs into a distribution, as `tfp` has them.
 
 `loc` and `scale` are (..., series) tensors in `units`. `shape` has `shapes` more unbounded numbers for
 each, and starts near zero. A continuous distribution is over encoded values, a discrete one over raw ones.
@@ -10,6 +10,7 @@ import numpy as np
 from keras import ops
 
 from tfstvae.backend import Tensor, tfd
+from tfstvae.layers.bent_normal import BentNormal
 from tfstvae.layers.scaling import Support, Units
 
 KNOTS = np.array([-2.5, -1.7, -1.1, -0.55, 0, 0.55, 1.1, 1.7, 2.5], "float32")
@@ -82,6 +83,26 @@ class Skewed(Likelihood):
         return loc + scale * _sinh((np.arcsinh(knots_before(loc)) + skew) * tail)
 
 
+class Flexible(Likelihood):
+    """Noise around the median `loc` that has its own spread between each pair of `KNOTS`.
+
+    It can follow a speed that will either stay free or collapse, which one skew and one tail cannot.
+    """
+
+    shapes = len(KNOTS) - 2
+    censored = True
+    # Cosines, so that the first shape is a skew, the second a weight of the tails, and the rest detail.
+    _ORDERS = np.arange(1, shapes + 1)[:, None]
+    _WAVES = (-1) ** _ORDERS * np.cos(np.pi * _ORDERS * (np.arange(shapes + 1) + 0.5) / (shapes + 1))
+
+    def distribution(self, loc: Tensor, scale: Tensor, shape: Tensor, units: Units | None = None) -> Any:
+        bends = ops.matmul(shape, np.float32(self._WAVES / np.sqrt(self._ORDERS)))
+        return BentNormal(loc, scale[..., None] * ops.exp(3 * ops.tanh(bends / 3)), KNOTS)
+
+    def knots(self, loc: Tensor, scale: Tensor, shape: Tensor) -> Tensor:
+        return ops.moveaxis(self.distribution(loc, scale, shape).at_knots(), -1, 0)
+
+
 class Bernoulli(Likelihood):
     discrete = True
 
@@ -124,6 +145,7 @@ LIKELIHOODS: dict[str, Likelihood] = {
     "normal": Normal(),
     "student_t": StudentT(),
     "skewed": Skewed(),
+    "flexible": Flexible(),
     "bernoulli": Bernoulli(),
     "negative_binomial": NegativeBinomial(),
 }

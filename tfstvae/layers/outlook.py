@@ -1,25 +1,24 @@
 """The outlook: each series' distribution at each step of a block, from the history before it."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 import numpy as np
 from keras import ops
 
 from tfstvae.backend import Batch, Tensor
-from tfstvae.data import layout
 from tfstvae.layers import random
-from tfstvae.layers.anchors import ANCHORS, HEADS, SPAN_MEANS, SPANS, Anchored, Anchors, dense
+from tfstvae.layers.anchors import ANCHORS, HEADS, SPAN_MEANS, SPANS, Anchored, Anchors
 from tfstvae.layers.domain import Domain
+from tfstvae.layers.likelihoods import Flexible
+from tfstvae.layers.neighbours import Exchange, Neighbours
 from tfstvae.layers.pooling import pool
 from tfstvae.layers.scaling import Units, either
 from tfstvae.layers.seasons import RECENT, Seasons
+from tfstvae.layers.small import dense, hidden
 
-NEIGHBOURS = 6
-EMBEDDING = 8
-MESSAGE = 16
-SHAPES = 2
+EMBEDDING, HANDED_ON = 8, 8
 OFFSET = 0.15
 """Keeps ratios of levels finite at night."""
 
@@ -61,13 +60,15 @@ class Guesses(NamedTuple):
     """The first anchor at each step."""
     options: Tensor
     """(option, step): the anchors, two of them smoothed, and the recent level."""
-    analog: Tensor
-    """The analogs' (1, step) median."""
+    ready: Tensor
+    """(3, step) guesses that start from the present already: the analogs' median and persistence's two."""
     smooth: Tensor
     slope: Tensor
     lagged: Tensor
     scatter: Tensor
-    """How far the lags lie from the first anchor at each step."""
+    """(2, step): how far the lags lie from the first anchor, and from what persistence made of them."""
+    lopsided: Tensor
+    """(2, step): to which side they lie."""
     means: Tensor
     """The recent steps' mean over each of `SPANS`."""
     growth: Tensor
@@ -100,35 +101,23 @@ class Outlook(keras.layers.Layer):
         super().__init__(dtype="float32", name="outlook")
         self.domain, self.seasons, self.context = domain, seasons, seasons.context
         self.anchors = Anchors(domain, seasons)
-        narrow, series = max(8, width // 2), domain.series
+        narrow, series = max(8, 3 * width // 4), domain.series
         self.embedding = self.add_weight(
             (series, EMBEDDING), keras.initializers.RandomNormal(0, 0.1), name="embedding"
         )
-        self.neighbours = self.add_weight(
-            (series, NEIGHBOURS), "zeros", "int32", trainable=False, name="neighbours"
-        )
-        self.neighbour_logits = self.add_weight((series, 2, NEIGHBOURS), "zeros", name="neighbour_logits")
-
-        def hidden(name: str, units: int, **kwargs: Any) -> keras.layers.Dense:
-            return dense(f"hidden_{name}", units, **kwargs)  # The optimiser picks these out by name.
-
+        self.neighbours = Neighbours(series)
         self.own, self.city = hidden("own", width), hidden("city", width, use_bias=False)
-        self.deepen, self.message = hidden("deepen", width, activation="silu"), hidden("message", MESSAGE)
-        self.combine = hidden("combine", width, activation="silu")
-        self.to_steps, self.by_step = (
-            hidden("to_steps", narrow, use_bias=False),
-            hidden("by_step", 4 * self.context),
-        )
+        self.encoder = [Exchange(f"encoder_{index}", width, 32, width) for index in range(3)]
+        self.to_steps = hidden("to_steps", narrow, use_bias=False)
+        self.by_step = hidden("by_step", HANDED_ON * self.context)
         self.calendar = [
             hidden("calendar", narrow, activation="silu"),
             hidden("season", narrow, use_bias=False),
         ]
-        self.step_input, self.step_deepen = (
-            hidden("step", narrow),
-            hidden("step_deepen", narrow, activation="silu"),
-        )
+        self.step_input = hidden("step", narrow)
+        self.decoder = [Exchange(f"decoder_{index}", narrow, 8, narrow) for index in range(2)]
         # Whatever depends on covariates comes last in each layer, after the part that is pretrained.
-        self.head_sizes = [ANCHORS + 4, 2 * len(SPANS), 1, 1, SHAPES, domain.known_size]
+        self.head_sizes = [ANCHORS + 6, 2 * len(SPANS), 2, 1, Flexible.shapes, domain.known_size]
         self.head = dense("head", sum(self.head_sizes), gain=0.003)
 
         offsets = np.arange(seasons.block)[:, None] - seasons.margin - np.arange(self.context)
@@ -136,7 +125,7 @@ class Outlook(keras.layers.Layer):
         self.running_means = np.float32((abs(offsets) <= seasons.margin) / (2 * seasons.margin + 1))
         self.slopes = np.float32(2 * np.sign(offsets) * (abs(offsets) == seasons.margin))
         self.rivals = _rivals(seasons.ages)
-        self.steps = slice(RECENT + seasons.margin, RECENT + seasons.margin + self.context)
+        self.steps = seasons.steps
         short, cycle = domain.schema.seasons
         # A calendar feature that has come round only a few times names a date, and would be learned by heart.
         self.weekday_gain = 0.5 * (domain.length > 4 * short * cycle)
@@ -144,7 +133,7 @@ class Outlook(keras.layers.Layer):
         self.built = True
 
     def adapt(self, values: np.ndarray) -> None:
-        self.neighbours.assign(layout.leading_neighbours(self.domain.signals(values), NEIGHBOURS))
+        self.neighbours.adapt(self.domain.signals(values))
 
     def shared_weights(self) -> dict[str, keras.Variable]:
         """The weights that belong to no site, by name. They mean the same for any data."""
@@ -158,7 +147,7 @@ class Outlook(keras.layers.Layer):
         known = ops.reshape(
             known, (ops.shape(known)[0], 1 + len(self.seasons.lags), stretch, *known.shape[2:])
         )
-        past = self.anchors.attend(batch, known, self.neighbours)
+        past = self.anchors.attend(batch, known, self.neighbours.indices)
         guesses, rows = self._guess(past), batch["rows"][:, self.steps]
         news, lately = ([part] for part in self._news(known, past)) if domain.known_size else ([], [])
         waves = self.wave_gain * domain.clock.waves(rows)
@@ -171,7 +160,7 @@ class Outlook(keras.layers.Layer):
         choice, gates, shift, spread, shape, effects = ops.split(
             outputs, np.cumsum(self.head_sizes[:-1]).tolist(), 2
         )
-        loc = self._mix(guesses, choice, gates) + guesses.volatility * ops.squeeze(shift, 2)
+        loc = self._mix(guesses, choice, gates) + guesses.volatility * shift[:, :, 0] + 0.05 * shift[:, :, 1]
         if news:
             loc += self._base(guesses.first) * ops.sum(effects * news[0][:, :, : domain.known_size], 2)
         scale = guesses.volatility * ops.exp(4 * ops.tanh(ops.squeeze(spread, 2) / 4))
@@ -194,34 +183,40 @@ class Outlook(keras.layers.Layer):
         ahead = past.block[..., self.seasons.margin : self.seasons.margin + self.context]
         smooth = ops.matmul(past.block[:, :, :HEADS], self.running_means)
         first, lagged = ahead[:, :, 0], past.seasons[..., self.steps]
-        distances = ops.abs(lagged - ops.stop_gradient(first)[:, :, None])
-        scatter = ops.stop_gradient(ops.matmul(past.weights, distances))[:, :, 0]
+        weights = ops.stop_gradient(past.weights)
+        misses = (lagged - ops.stop_gradient(first)[:, :, None], past.persisted.errors)
+        scatter = [ops.matmul(weights, ops.abs(miss)) for miss in misses]
+        lopsided = [
+            ops.matmul(weights, ops.tanh(miss / (size + 1e-3)))
+            for miss, size in zip(misses, scatter, strict=True)
+        ]
         residual = past.recent - past.before[:, :, 0]
         options = [ahead, smooth[:, :, ::2], ops.tile(level, (1, 1, 1, self.context))]
         return Guesses(
             first,
             ops.concatenate(options, 2),
-            past.analogs[:, :, 2:3],
+            ops.concatenate([past.analogs[:, :, 2:3], past.persisted.guesses], 2),
             smooth,
             ops.matmul(past.block[:, :, 0], self.slopes),
             lagged,
-            scatter,
+            ops.concatenate(scatter, 2),
+            ops.concatenate(lopsided, 2),
             means,
             growth,
             pool(growth, past.city),
             residual,
-            *self._volatility(past, residual, scatter),
+            *self._volatility(past, residual, scatter[0][:, :, 0]),
         )
 
     def _mix(self, guesses: Guesses, choice: Tensor, gates: Tensor) -> Tensor:
-        """The chosen mixture of the analog and the options, each grown by its own and the city's growth."""
+        """A mixture of the ready guesses and the options, each grown by its own and the city's growth."""
         city = ops.broadcast_to(guesses.city_growth[:, None], ops.shape(guesses.growth))
         growths = ops.concatenate([guesses.growth, city], -1)
         growths = ops.concatenate([growths[:, :, :-1], growths[:, :, :HEADS:2], growths[:, :, -1:]], 2)
         gates = 0.5 * gates + np.repeat([[0.2], [0]], len(SPANS), 0).astype("float32")
         options = guesses.options + self._base(guesses.options) * ops.matmul(growths, gates)
         choice = ops.exp(2 * ops.clip(choice, -10, 10))
-        return ops.sum(choice * ops.concatenate([options, guesses.analog], 2), 2) / ops.sum(choice, 2)
+        return ops.sum(choice * ops.concatenate([options, guesses.ready], 2), 2) / ops.sum(choice, 2)
 
     def _volatility(self, past: Anchored, residual: Tensor, scatter: Tensor) -> tuple[Tensor, Tensor]:
         """Four measures of recent noise, and the one in which the spread and shifts are counted."""
@@ -237,7 +232,7 @@ class Outlook(keras.layers.Layer):
         return measures, ops.mean(measures[..., :2], -1, keepdims=True) + floor[..., None]
 
     def _identity(self, past: Anchored, seed: Tensor | None) -> list[Tensor]:
-        """A series' embedding and size. Dropping the first keeps the network from leaning on it."""
+        """A series' embedding, size and kind. Dropping the first keeps the network from leaning on it."""
         scaling = self.domain.scaling
         size = ops.log(past.units.spread[:, 0] / scaling.deviation * ops.sqrt(scaling.relative_size) + 0.01)
         kept = (
@@ -245,7 +240,10 @@ class Outlook(keras.layers.Layer):
             if seed is None
             else ops.cast(random.uniform(ops.shape(size), seed) > 0.3, "float32")
         )
-        return [self.embedding * kept[..., None], _soft(0.3 * size[..., None])]
+        # The square root of a count has a noise of at least a half, whatever its size.
+        grain = _log(0.5 / past.units.spread[:, 0]) * np.float32(self.domain.output_kind.support.whole)
+        kind = ops.zeros_like(size) + np.float32(scaling.root) - 1
+        return [self.embedding * kept[..., None], _soft(ops.stack([0.3 * size, grain, kind], -1))]
 
     def _news(self, known: Tensor, past: Anchored) -> tuple[Tensor, Tensor]:
         """How covariates and holidays differ from those of the anchors' days: by step, and lately."""
@@ -268,6 +266,13 @@ class Outlook(keras.layers.Layer):
         """A (window, series, width) summary of each series' recent steps, its neighbours' and the city's."""
         means, volatility = guesses.means, guesses.volatility
         misfit, analogs = _misfit(past), past.analogs[..., 1::4] - means[..., :1, None]
+        week = np.eye(len(self.seasons.lags), dtype="float32")[
+            np.minimum(range(8), len(self.seasons.lags) - 1)
+        ]
+        days = ops.matmul(ops.mean(past.seasons[..., :RECENT], -1), week.T) - means[..., 3:]
+        extremes = (
+            ops.stack([ops.max(past.seasons, (2, 3)), ops.min(past.seasons, (2, 3))], -1) - means[..., :1]
+        )
         own = [
             2 * (past.recent - means[..., 2:3]),
             0.5 * _soft(guesses.residual / volatility),
@@ -280,16 +285,21 @@ class Outlook(keras.layers.Layer):
             past.coverage,
             4 * misfit,
             _soft(0.4 * _flat(analogs) / volatility),
+            _soft(0.3 * (past.persisted.guesses[:, :, 0, ::2] - means[..., :1]) / volatility),
+            _soft(6 * days),
+            _soft(extremes),
+            _soft(0.2 * extremes / volatility),
+            _log(ops.matmul(ops.abs(guesses.residual), SPAN_MEANS)),
+            past.likeness,
+            3 * ops.mean(self.neighbours.ties[:, :3], 1) + ops.zeros_like(volatility),
         ]
         city = [pool(misfit, past.city), pool(guesses.residual, past.city), _flat(guesses.city_growth)]
+        city.append(pool(days, past.city))
         city = ops.concatenate([_soft(6 * ops.concatenate(city, -1)), time_of_day], -1)
-        summary = ops.silu(self.own(ops.concatenate(own + more, -1)) + self.city(city)[:, None])
-        summary += self.deepen(summary)
-        messages = self.message(summary)
-        ranks = -np.outer([0, 1], np.arange(NEIGHBOURS)).astype("float32")
-        near = ops.matmul(ops.softmax(self.neighbour_logits + ranks), ops.take(messages, self.neighbours, 1))
-        everyone = ops.broadcast_to(pool(messages, past.city)[:, None], ops.shape(messages))
-        return summary + self.combine(ops.concatenate([summary, _flat(near), everyone], -1))
+        summary = self.own(ops.concatenate(own + more, -1)) + self.city(city)[:, None]
+        for block in self.encoder:
+            summary = block.update(summary, self.neighbours, past.city)
+        return summary
 
     def _decode(
         self, past: Anchored, guesses: Guesses, summary: Tensor, calendar: list[Tensor], news: list[Tensor]
@@ -302,21 +312,24 @@ class Outlook(keras.layers.Layer):
             guesses.smooth,
             past.weekly[:, :, None, self.steps],
             picks,
-            guesses.analog,
+            guesses.ready,
         ]
         rivals = ops.concatenate([ops.concatenate(rivals, 2) - first[:, :, None], changes], 2)
         rivals = _soft(rivals * (0.7 / volatility[..., None]))
         own = [first - 1, guesses.slope, 2 * (first - last), _soft(0.3 * (first - last) / volatility)]
-        own += [2 * (first - past.level), _log(guesses.scatter)]
-        handed_on = ops.reshape(self.by_step(summary), (-1, self.domain.series, 4, self.context))
+        own += [2 * (first - past.level)]
+        handed_on = ops.reshape(self.by_step(summary), (-1, self.domain.series, HANDED_ON, self.context))
         moves = _soft((past.analogs[:, :, 1:-1] - last[..., None]) * (0.4 / volatility[..., None]))
         widths = _log(ops.abs(past.analogs[:, :, 1:] - past.analogs[:, :, :-1]))
-        by_step = ops.concatenate([ops.stack(own, 2), rivals, moves, widths, handed_on, *news], 2)
+        spreads = [moves, widths, _log(guesses.scatter), 4 * guesses.lopsided]
+        by_step = ops.concatenate([ops.stack(own, 2), rivals, *spreads, handed_on, *news], 2)
 
         city = [pool(first - last, past.city)[:, None], pool(rivals, past.city)]
         shared = ops.concatenate([2 * ops.swapaxes(ops.concatenate(city, 1), 1, 2), *calendar], -1)
         for layer in self.calendar:
             shared = layer(shared)
         features = self.step_input(ops.swapaxes(by_step, 2, 3))
-        features = ops.silu(features + self.to_steps(summary)[:, :, None] + shared[:, None])
-        return features + self.step_deepen(features)
+        features += self.to_steps(summary)[:, :, None] + shared[:, None]
+        for block in self.decoder:
+            features = block.update(features, self.neighbours, past.city)
+        return features

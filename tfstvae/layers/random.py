@@ -1,7 +1,6 @@
 """Stateless random numbers. A seed is an int32 pair, or one pair for each row of the result."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 from keras import ops
 
@@ -16,19 +15,12 @@ def fold(seed: Tensor, stream: int | Tensor) -> Tensor:
     return ops.concatenate([mixed, first * 22_695_477 + mixed * (2 * mixed + 1)], -1)  # int32 wraps around.
 
 
-def _by_row(kind: Literal["normal", "uniform"], shape: Sequence[int], seed: Tensor) -> Tensor:
-    seed = ops.cast(seed, "int32")
-    if len(seed.shape) == 1:
-        return stateless(kind, shape, seed)
-    return ops.stack([stateless(kind, shape[1:], row) for row in ops.unstack(seed)])
-
-
 def normal(shape: Sequence[int], seed: Tensor) -> Tensor:
-    return _by_row("normal", shape, seed)
+    return stateless("normal", shape, seed)
 
 
 def uniform(shape: Sequence[int], seed: Tensor) -> Tensor:
-    return _by_row("uniform", shape, seed)
+    return stateless("uniform", shape, seed)
 
 
 def dropout(inputs: Tensor, rate: float, seed: Tensor) -> Tensor:

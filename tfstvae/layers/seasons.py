@@ -34,6 +34,8 @@ class Seasons:
         """How many steps earlier or later in its day an analog may lie."""
         self.block = self.margin + context + max(self.margin, self.reach)
         self.stretch = RECENT + self.block
+        self.steps = slice(RECENT + self.margin, RECENT + self.margin + context)
+        """Where in a stretch the steps to forecast lie."""
         self.smoothed = context + 2 * self.margin
         """The first steps of a block, which its `context` steps are smoothed over."""
         self.furthest = min(max(self.season, 16 * context), domain.length // 3)

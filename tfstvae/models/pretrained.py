@@ -16,7 +16,7 @@ WEIGHTS = Path(__file__).with_suffix(".npz")
 WIDTH, CONTEXT = 128, 12
 PACE = 1 / 7
 """The share of the learning rate at which a pretrained outlook learns."""
-LEAST_KEPT, CONVINCING_GAIN = 0.5, 0.06
+LEAST_KEPT, CONVINCING_GAIN = 0.7, 0.06
 
 
 def load_pretrained(outlook: Outlook) -> None:

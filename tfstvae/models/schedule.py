@@ -106,13 +106,6 @@ class Schedule(keras.callbacks.Callback):
         if self.averaging and self.epoch >= self.cooling_from:
             self.cooling_mean.add(self._weights())
 
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        if not np.isfinite(logs["loss"]):
-            raise ValueError(
-                f"Training stopped in epoch {self.epoch + 1}: the loss became {logs['loss']}. "
-                "Try a lower learning_rate or another likelihood, and look for extreme values in the data."
-            )
-
     def _weights(self) -> list[np.ndarray]:
         return [weight.numpy() for weight in self.model.trainable_weights]
 
@@ -121,6 +114,11 @@ class Schedule(keras.callbacks.Callback):
             weight.assign(value)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if not np.isfinite(logs["loss"]):  # After each step, this would make the host wait for a GPU.
+            raise ValueError(
+                f"Training stopped in epoch {epoch + 1}: the loss became {logs['loss']}. "
+                "Try a lower learning_rate or another likelihood, and look for extreme values in the data."
+            )
         self.model.check_weights()
         if self.checking:
             current = self._weights()

@@ -211,7 +211,7 @@ class VariationalModel(NeuralForecaster):
             return int(np.clip(2048 // cells, 1, 32)), 1000
         batch_size = int(np.clip(round(1024 / series), 2 if series < 1024 else 1, 32))
         # About five passes over the rows, within a budget of work that does not grow with the data.
-        most = np.clip(5e6 / (batch_size * series), 500, 2000)
+        most = np.clip(2.5e6 / (batch_size * series), 400, 1000)
         return batch_size, int(min(max(5 * self.domain.length / batch_size, 800), most))
 
     def default_callbacks(self, held_out: Windows | None) -> list[keras.callbacks.Callback]:

@@ -1,5 +1,7 @@
 """The classifiers' ROC and learning curves, with a panel for each move."""
 
+from __future__ import annotations  # So that a notebook can show signatures that name `Figure`.
+
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
