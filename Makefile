@@ -7,9 +7,10 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-versi
 demo: .venv/.product
 	$(BIN)/tfstvae demo --out out/demo
 
-# One thread for each worker: small graphs gain nothing from more.
+# One thread for each worker: small graphs gain nothing from more. Without cached bytecode, each process
+# that a test starts would compile TensorFlow again.
 test: lint
-	OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.tests
 	$(BIN)/ruff check .

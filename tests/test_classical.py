@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 from tfstvae import scores, zoo
-from tfstvae.models.classical import base
+from tfstvae.models.classical import base, seasons
 
 NAMES = [name for name, entry in zoo.MODELS.items() if ".classical." in entry.home]
 
@@ -226,3 +226,13 @@ def test_a_classical_backtest_loads_no_tensorflow_and_no_matplotlib():
         "print([name for name in ('tensorflow', 'keras', 'matplotlib') if name in sys.modules])"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
+
+
+@pytest.mark.parametrize("stride", [0, 8])
+def test_no_covariates_have_no_effect_whatever_lies_in_memory(stride):
+    def empty(*shape):
+        return np.ndarray(shape, float, np.full(1, np.nan), strides=(0, 0, stride))
+
+    np.testing.assert_array_equal(
+        seasons.effect_of(np.zeros((9, 1, 1))[..., :0], empty(1, 6, 0)), np.zeros((9, 6))
+    )

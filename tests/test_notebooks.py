@@ -9,6 +9,9 @@ SMALL = """
 FIT = {"epochs": 1, "steps_per_epoch": 2}
 NAMES = ["si_var_convlstm"]
 SEARCH = {"model": "mlp", "trials": 1, "folds": 1}
+
+from tfstvae.backend import tf
+tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})  # It outlasts two steps.
 """
 
 

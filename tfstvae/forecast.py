@@ -1,6 +1,6 @@
 """Joint sample paths, and the answers that are read off them."""
 
-from __future__ import annotations  # So that a notebook can show signatures that name `Figure`.
+from __future__ import annotations  # `inspect` would evaluate names that only type checkers import.
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any

@@ -35,7 +35,7 @@ def crps(samples: ArrayLike, observed: ArrayLike) -> np.ndarray:
     samples, observed = _paired(samples, observed)
     errors = np.ascontiguousarray(np.moveaxis(samples - observed, 0, -1))
     estimator = "pwm" if len(samples) > 1 else "qd"
-    return scoringrules.crps_ensemble(np.zeros_like(observed), errors, estimator=estimator, backend="numpy")
+    return scoringrules.crps_ensemble(np.zeros_like(observed), errors, estimator=estimator)
 
 
 def quantile_crps(quantiles: ArrayLike, observed: ArrayLike, levels: ArrayLike = LEVELS) -> np.ndarray:
@@ -46,7 +46,7 @@ def quantile_crps(quantiles: ArrayLike, observed: ArrayLike, levels: ArrayLike =
     """
     quantiles, observed = _paired(quantiles, observed)
     ordered = np.sort(np.moveaxis(quantiles, 0, -1))
-    return scoringrules.crps_quantile(observed, ordered, np.asarray(levels), backend="numpy")
+    return scoringrules.crps_quantile(observed, ordered, np.asarray(levels))
 
 
 def interval(samples: ArrayLike, level: float = 0.9) -> np.ndarray:
@@ -75,7 +75,7 @@ def brier(samples: ArrayLike, observed: ArrayLike, threshold: ArrayLike) -> np.n
     """The squared error of the forecast's chance of lying above `threshold`."""
     samples, observed = _paired(samples, observed)
     limit = np.asarray(threshold, samples.dtype)
-    score = scoringrules.brier_score(1.0 * (observed > limit), (samples > limit).mean(0), backend="numpy")
+    score = scoringrules.brier_score(1.0 * (observed > limit), (samples > limit).mean(0))
     return np.where(_unknown(samples, observed) | np.isnan(limit), np.nan, score)
 
 
@@ -107,9 +107,7 @@ def energy(samples: ArrayLike, observed: ArrayLike) -> np.ndarray:
     samples, observed = _paired(samples, observed)
     known = ~_unknown(samples, observed)
     errors = np.moveaxis(np.where(known, samples - observed, 0), 0, -2)
-    score = scoringrules.es_ensemble(
-        np.zeros_like(observed), errors, estimator="akr_circperm", backend="numpy"
-    )
+    score = scoringrules.es_ensemble(np.zeros_like(observed), errors, estimator="akr_circperm")
     return np.where(known.any(-1), score, np.nan)
 
 

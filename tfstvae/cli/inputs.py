@@ -1,5 +1,7 @@
 """The arguments with which every command names and reads its data."""
 
+from __future__ import annotations  # `inspect` would evaluate names that only type checkers import.
+
 import argparse
 import re
 from collections.abc import Iterator

@@ -1,5 +1,7 @@
 """A backtest as one HTML page that needs no other file and runs no script."""
 
+from __future__ import annotations  # `inspect` would evaluate names that only type checkers import.
+
 import base64
 import io
 from typing import TYPE_CHECKING, Any

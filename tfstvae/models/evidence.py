@@ -1,5 +1,7 @@
 """Held-out bounds and likelihood of a variational model."""
 
+from __future__ import annotations  # `inspect` would evaluate names that only type checkers import.
+
 from typing import TYPE_CHECKING, Any
 
 import numpy as np

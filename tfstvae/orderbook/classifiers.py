@@ -190,8 +190,8 @@ class ElasticNetClassifier(Classifier):
         )
         path = []
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            for weakness in (1e-3, 1e-2, 1e-1, 1):
-                regression.set_params(C=weakness).fit(*sample)
+            for strength in (1000, 100, 10, 1):
+                regression.set_params(alpha=strength).fit(*sample)
                 path.append([regression.coef_.T.copy(), regression.intercept_.copy()])
         return min(path, key=held_out_loss)
 

@@ -1,6 +1,6 @@
 """The classifiers' ROC and learning curves, with a panel for each move."""
 
-from __future__ import annotations  # So that a notebook can show signatures that name `Figure`.
+from __future__ import annotations  # `inspect` would evaluate names that only type checkers import.
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING

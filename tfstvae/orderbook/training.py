@@ -1,5 +1,7 @@
 """Training the deep classifier's network. Importing this module loads TensorFlow."""
 
+from __future__ import annotations  # `inspect` would evaluate names that only type checkers import.
+
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 

@@ -1,5 +1,7 @@
 """`search` and `join`: the two ways into a search."""
 
+from __future__ import annotations  # `inspect` would evaluate names that only type checkers import.
+
 import math
 import time
 from collections import Counter

@@ -59,7 +59,8 @@ def profile_of(values: np.ndarray, slots: np.ndarray, periods: tuple[int, ...]) 
 
 def effect_of(covariates: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """(time, series) from (time, place, covariate) values and (place, series there, covariate) weights."""
-    return np.einsum("tpc,psc->tps", np.nan_to_num(covariates), weights).reshape(len(covariates), -1)
+    # Not einsum: with no covariates it multiplies its empty sum by stray memory, which may hold NaN.
+    return np.matvec(weights, np.nan_to_num(covariates)).reshape(len(covariates), -1)
 
 
 def regress(values: np.ndarray, covariates: np.ndarray) -> np.ndarray:
