@@ -228,11 +228,10 @@ def test_a_classical_backtest_loads_no_tensorflow_and_no_matplotlib():
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
 
 
-@pytest.mark.parametrize("stride", [0, 8])
-def test_no_covariates_have_no_effect_whatever_lies_in_memory(stride):
-    def empty(*shape):
-        return np.ndarray(shape, float, np.full(1, np.nan), strides=(0, 0, stride))
-
-    np.testing.assert_array_equal(
-        seasons.effect_of(np.zeros((9, 1, 1))[..., :0], empty(1, 6, 0)), np.zeros((9, 6))
-    )
+def test_no_covariates_have_no_effect_whatever_lies_in_memory(monkeypatch):
+    """The strides are those of a new empty array and of one read from a file."""
+    stray = np.full(1, np.nan)
+    covariates = np.ndarray((9, 1, 0), float, stray, strides=(0, 0, 0))
+    weights = np.ndarray((1, 6, 0), float, stray, strides=(48, 8, 8))
+    monkeypatch.setattr(np, "nan_to_num", lambda array: array)  # A copy would lie elsewhere.
+    assert seasons.effect_of(covariates, weights).tolist() == [[0] * 6] * 9
