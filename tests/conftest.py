@@ -11,6 +11,24 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share slow fixtures go to one worker: those of a file, and all those of serving."""
+    for item in items:
+        group = "serving" if item.path.parent.name == "serving" else item.module.__name__
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
+@pytest.fixture(scope="module")
+def unoptimised_graphs():
+    """For tests that run a graph a few times, which is quicker than optimising it."""
+    from tfstvae.backend import tf
+
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    yield
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
+
+
 @pytest.fixture(scope="session")
 def data_folder():
     folder = os.environ.get("TFSTVAE_DATA")

@@ -9,6 +9,8 @@ import pytest
 import tfstvae as tv
 from tfstvae.models.neural import NeuralForecaster
 
+pytestmark = pytest.mark.usefixtures("unoptimised_graphs")
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

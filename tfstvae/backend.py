@@ -205,8 +205,9 @@ class ObjectiveModel(keras.Model):
         return not JAX and self.distribute_strategy.extended._in_multi_worker_mode()
 
     def _maybe_symbolic_build(self, *arguments: Any, **keywords: Any) -> None:
-        # Keras's own averages a batch over the replicas, which fails on several workers.
-        if (JAX or self._distribute_strategy is not None) and not self.optimizer.built:
+        # Keras's own averages a batch over the replicas, which fails on several workers. And TensorFlow
+        # traces a step twice if the optimizer makes its variables in it.
+        if not self.optimizer.built:
             with self.variable_scope():
                 self.optimizer.build(self.trainable_weights)
 

@@ -13,6 +13,8 @@ from tfstvae.backend import keras, ops
 from tfstvae.models.baselines.copula import FACTORS, GAIN, FactorCopula
 from tfstvae.models.baselines.dense import DenseStack
 
+pytestmark = pytest.mark.usefixtures("unoptimised_graphs")
+
 QUICK = {"epochs": 1, "steps_per_epoch": 2, "batch_size": 4, "verbose": 0}
 SMALL = {
     "mlp": {"units": 8, "depth": 2, "likelihood": "student_t"},

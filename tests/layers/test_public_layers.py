@@ -6,6 +6,8 @@ from scipy.special import expit
 from tfstvae.backend import keras
 from tfstvae.layers import ConvGRUCell, ConvLSTMCell, StochasticLayer, random
 
+pytestmark = pytest.mark.usefixtures("unoptimised_graphs")
+
 RANDOM = np.random.default_rng(0)
 
 

@@ -6,6 +6,8 @@ import tfstvae as tv
 from tfstvae.models.classical.base import Classical
 from tfstvae.tuning.folds import Folds
 
+pytestmark = pytest.mark.usefixtures("unoptimised_graphs")
+
 
 def test_folds_are_adjacent_and_end_before_the_test_span(data):
     assert Folds.of(data, folds=3, validation="1D", test="2D").spans == [(120, 144), (144, 168), (168, 192)]

@@ -9,6 +9,8 @@ from tfstvae.backend import keras
 from tfstvae.layers.anchored_frames import LEAST_MARGIN
 from tfstvae.models.windows import Table, Windows
 
+pytestmark = pytest.mark.usefixtures("unoptimised_graphs")
+
 
 def test_keras_arguments_keep_their_meaning(tmp_path):
     data, steps = counts(), []
@@ -114,7 +116,7 @@ def test_focus_weighs_the_first_step_above_the_third(focus, ratio):
         losses = []
         for value in (1e4, 2e4):
             batch = model.windows_for(data, None)[3]
-            batch["values"][:, model.observation.outlook.steps.start + step] = value
+            batch["values"][:, model.observation.seasons.steps.start + step] = value
             losses.append(np.mean(model.surprises(batch)["outlook"]))
         return losses[1] - losses[0]
 
@@ -130,7 +132,7 @@ def test_training_windows_read_neither_held_out_rows_nor_their_own_targets():
     for index in range(8):
         values = windows[index]["values"][..., 0]
         assert np.nanmax(values) < 700
-        targets, lagged = values[:, outlook.steps], values[:, stretch:]
+        targets, lagged = values[:, outlook.seasons.steps], values[:, stretch:]
         rows = targets[:, :1] + np.arange(model.context)
         np.testing.assert_array_equal(targets, np.where(rows < 700, rows, np.nan))
         assert not (lagged[:, :, None] == targets[:, None]).any()
@@ -145,7 +147,7 @@ def test_the_last_day_is_drawn_often_only_from_a_short_history_of_many_series(da
     model = untrained(data, context=12)
     windows = Windows(model.windows_for(data, None).table, model.cutter(), 600, 0, steps=1)
     batch, outlook = windows[0], model.observation.outlook
-    origins = batch["rows"][:, outlook.steps.start]
+    origins = batch["rows"][:, outlook.seasons.steps.start]
     assert origins.max() <= len(data) - 4 == windows.origins[-1]
     latest = origins > windows.origins[-1] - 24
     assert least < latest.mean() < most

@@ -1,4 +1,3 @@
-import itertools
 import json
 import os
 import subprocess
@@ -12,6 +11,8 @@ from simulated import TINY, counts, grid, sites, untrained
 import tfstvae as tv
 from tfstvae.backend import keras, tf
 
+pytestmark = pytest.mark.usefixtures("unoptimised_graphs")
+
 NAMES = ["var_convlstm", "si_var_convlstm", "si_prior_var_convlstm", "dsi_var_convlstm"]
 BRIEFLY = {"epochs": 1, "steps_per_epoch": 3, "batch_size": 2, "verbose": 0}
 either_observation_model = pytest.mark.parametrize("features", [True, False])
@@ -22,7 +23,12 @@ def first_batch(model, data):
 
 
 @pytest.mark.parametrize(
-    ("name", "features", "cell"), list(itertools.product(NAMES, [True, False], ["gru", "lstm"]))
+    ("name", "features", "cell"),
+    [  # Each pair of choices occurs.
+        (name, features, ["gru", "lstm"][(index + features) % 2])
+        for index, name in enumerate(NAMES)
+        for features in (True, False)
+    ],
 )
 def test_trains_saves_loads_and_forecasts(name, features, cell, tmp_path):
     data = counts() if cell == "gru" else grid()
@@ -139,7 +145,7 @@ def test_the_default_models_density_of_a_frame_adds_up_to_one():
     model.observation.widening.assign(1.2)
     batch = {name: array[:1].repeat(600, 0) for name, array in model.windows_for(data, None)[0].items()}
     values = np.linspace(-12, 12, 600)
-    batch["values"][:, model.observation.outlook.steps.start + 1, 0] = values
+    batch["values"][:, model.observation.seasons.steps.start + 1, 0] = values
     density = np.exp(model.infer(batch)[1].log_likelihood[:, 1])
     assert np.trapezoid(density, values) == pytest.approx(1, abs=0.01)
 

@@ -5,6 +5,8 @@ from simulated import counts, grid, sites, untrained
 from tfstvae.backend import tf
 from tfstvae.models import variational
 
+pytestmark = pytest.mark.usefixtures("unoptimised_graphs")
+
 
 def twins(data, **settings):
     return [untrained(data, precision=precision, **settings) for precision in ("float32", "bfloat16")]

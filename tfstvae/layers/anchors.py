@@ -38,6 +38,8 @@ class Anchored(NamedTuple):
     """The mean of the recent steps."""
     recent: Tensor
     recent_seen: Tensor
+    means: Tensor
+    """The recent steps' mean over each of `SPANS`."""
     before: Tensor
     """(anchor, `RECENT`) blends of the lags. The first leans to the same weekday."""
     block: Tensor
@@ -140,10 +142,11 @@ class Anchors(keras.layers.Layer):
         handicap = (1.5 * other_kind[:, None] + 100 * (1 - seen_after))[..., 0] + 0.05 * self.seasons.ages
         alike = seen_after[..., 0] * ops.exp(self.seasons.weekly / 2 - 0.03 * self.seasons.ages) + 1e-6
         alike = (alike * ops.exp(-3 * other_kind[:, None, :, 0]))[:, :, None]
+        recent_means = ops.matmul(recent, SPAN_MEANS)
         persisted = persist(
             ops.matmul(seasons[..., :RECENT], SPAN_MEANS),
             seasons[..., self.seasons.steps],
-            ops.matmul(recent, SPAN_MEANS),
+            recent_means,
             alike / ops.sum(alike, -1, keepdims=True),
             neighbours[:, :3],
             city,
@@ -154,6 +157,7 @@ class Anchors(keras.layers.Layer):
             level=level,
             recent=recent,
             recent_seen=recent_seen,
+            means=recent_means,
             before=before,
             block=block,
             analogs=analog_quantiles(self.seasons, seasons, recent, neighbours[:, :3], handicap),
@@ -173,16 +177,14 @@ class Anchors(keras.layers.Layer):
         parts[:RECENT, :2] = SPAN_MEANS[:, [1, 3]]
         parts[RECENT : RECENT + self.seasons.smoothed, 2] = 1 / self.seasons.smoothed
         today = ops.concatenate([recent[:, :, None], weekly[..., RECENT:]], -1)
-        gaps = ops.concatenate(
-            [ops.matmul(ops.abs(seasons - today), parts), ops.matmul(ops.abs(seasons - daily), parts[:, 2:])],
-            -1,
-        )
-        gaps = ops.log(gaps + 0.01)
+        excess = seasons - today
+        gaps = [ops.matmul(ops.abs(excess), parts), ops.matmul(ops.abs(seasons - daily), parts[:, 2:])]
+        gaps = ops.log(ops.concatenate(gaps, -1) + 0.01)
         seen_before, seen_after = ops.split(ops.matmul(mask, parts[:, 1:]), 2, -1)
         typical = ops.mean(gaps, 2, keepdims=True)
-        leanings = ops.tanh(0.5 * ops.matmul(seasons - today, parts) * ops.exp(-typical[..., :3]))
+        leanings = ops.tanh(0.5 * ops.matmul(excess, parts) * ops.exp(-typical[..., :3]))
         likeness = ops.concatenate([gaps - typical, leanings, 1 - seen_before], -1)
-        return likeness, seen_after, pool(seasons, city) - pool(today, city)
+        return likeness, seen_after, pool(excess, city)
 
     def _city(
         self, difference: Tensor, likeness: Tensor, weekend: Tensor, other_kind: Tensor, known: Tensor

@@ -1,5 +1,7 @@
 """A distribution given by its quantiles at a few Gaussian scores."""
 
+from typing import Any
+
 import numpy as np
 from keras import ops
 
@@ -8,16 +10,16 @@ from tfstvae.backend import Tensor, tfd
 _FAR = 1e9
 
 
-def _stretched(scores: Tensor) -> Tensor:
+def _stretched(scores: Tensor, xp: Any = ops) -> Tensor:
     """`2 sinh(score / 2)`: the score itself near zero, with heavier tails."""
-    grown = ops.exp(scores / 2)
+    grown = xp.exp(scores / 2)
     return grown - 1 / grown
 
 
-def _inside(values: Tensor, edges: Tensor) -> Tensor:
+def _inside(values: Tensor, edges: Tensor, xp: Any = ops) -> Tensor:
     """The signed part of the way from zero to `values` that lies between each pair of (..., edge) `edges`."""
     low, high = edges[..., :-1], edges[..., 1:]
-    return ops.minimum(ops.maximum(values[..., None], low), high) - ops.minimum(ops.relu(low), high)
+    return xp.minimum(xp.maximum(values[..., None], low), high) - xp.minimum(xp.maximum(low, 0), high)
 
 
 class BentNormal:
@@ -28,12 +30,11 @@ class BentNormal:
 
     def __init__(self, loc: Tensor, slopes: Tensor, knots: np.ndarray) -> None:
         self.loc, self.slopes, self.normal = loc, slopes, tfd.Normal(0.0, 1.0)
-        self.knots = 2 * np.sinh(knots / 2)
+        self.knots = _stretched(knots, np)
         self.edges = np.r_[-_FAR, self.knots[1:-1], _FAR].astype("float32")
 
     def _offsets(self, stretched: np.ndarray) -> Tensor:
-        low, high = self.edges[:-1, None], self.edges[1:, None]
-        return ops.matmul(self.slopes, np.clip(stretched, low, high) - np.clip(np.float32(0), low, high))
+        return ops.matmul(self.slopes, _inside(stretched, self.edges, np).T)
 
     def at_knots(self) -> Tensor:
         """The (..., knot) quantiles."""

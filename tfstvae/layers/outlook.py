@@ -69,10 +69,8 @@ class Guesses(NamedTuple):
     """(2, step): how far the lags lie from the first anchor, and from what persistence made of them."""
     lopsided: Tensor
     """(2, step): to which side they lie."""
-    means: Tensor
-    """The recent steps' mean over each of `SPANS`."""
     growth: Tensor
-    """(anchor and level, span): how far those means ran above the anchors'."""
+    """(anchor and level, span): how far the recent means ran above the anchors'."""
     city_growth: Tensor
     residual: Tensor
     volatilities: Tensor
@@ -125,7 +123,6 @@ class Outlook(keras.layers.Layer):
         self.running_means = np.float32((abs(offsets) <= seasons.margin) / (2 * seasons.margin + 1))
         self.slopes = np.float32(2 * np.sign(offsets) * (abs(offsets) == seasons.margin))
         self.rivals = _rivals(seasons.ages)
-        self.steps = seasons.steps
         short, cycle = domain.schema.seasons
         # A calendar feature that has come round only a few times names a date, and would be learned by heart.
         self.weekday_gain = 0.5 * (domain.length > 4 * short * cycle)
@@ -148,7 +145,7 @@ class Outlook(keras.layers.Layer):
             known, (ops.shape(known)[0], 1 + len(self.seasons.lags), stretch, *known.shape[2:])
         )
         past = self.anchors.attend(batch, known, self.neighbours.indices)
-        guesses, rows = self._guess(past), batch["rows"][:, self.steps]
+        guesses, rows = self._guess(past), batch["rows"][:, self.seasons.steps]
         news, lately = ([part] for part in self._news(known, past)) if domain.known_size else ([], [])
         waves = self.wave_gain * domain.clock.waves(rows)
         summary = self._encode(past, guesses, waves[:, 0, :4], [*self._identity(past, seed), *lately])
@@ -178,11 +175,10 @@ class Outlook(keras.layers.Layer):
         usual = ops.concatenate(
             [ops.matmul(past.before, SPAN_MEANS), ops.tile(level, (1, 1, 1, len(SPANS)))], 2
         )
-        means = ops.matmul(past.recent, SPAN_MEANS)
-        growth = ops.clip((means[:, :, None] - usual) / self._base(usual), -3, 3)
+        growth = ops.clip((past.means[:, :, None] - usual) / self._base(usual), -3, 3)
         ahead = past.block[..., self.seasons.margin : self.seasons.margin + self.context]
         smooth = ops.matmul(past.block[:, :, :HEADS], self.running_means)
-        first, lagged = ahead[:, :, 0], past.seasons[..., self.steps]
+        first, lagged = ahead[:, :, 0], past.seasons[..., self.seasons.steps]
         weights = ops.stop_gradient(past.weights)
         misses = (lagged - ops.stop_gradient(first)[:, :, None], past.persisted.errors)
         scatter = [ops.matmul(weights, ops.abs(miss)) for miss in misses]
@@ -201,7 +197,6 @@ class Outlook(keras.layers.Layer):
             lagged,
             ops.concatenate(scatter, 2),
             ops.concatenate(lopsided, 2),
-            means,
             growth,
             pool(growth, past.city),
             residual,
@@ -255,16 +250,18 @@ class Outlook(keras.layers.Layer):
         both = ops.concatenate([change, ops.broadcast_to(own, ops.shape(change))], -1)
         both = ops.reshape(both, (windows, self.domain.series, 2 * size, stretch))
         lately = ops.matmul(both[:, :, :size, :RECENT], SPAN_MEANS)
-        return both[..., self.steps], ops.reshape(lately, (windows, self.domain.series, size * len(SPANS)))
+        return both[..., self.seasons.steps], ops.reshape(
+            lately, (windows, self.domain.series, size * len(SPANS))
+        )
 
     def _leads(self, batch: Batch) -> Tensor:
-        leads = batch["rows"][:, self.steps] - batch["rows"][:, RECENT - 1 : RECENT]
+        leads = batch["rows"][:, self.seasons.steps] - batch["rows"][:, RECENT - 1 : RECENT]
         leads = ops.cast(ops.minimum(leads, self.seasons.furthest + self.context), "float32")
         return ops.stack([1 / leads, ops.log(leads) / math.log(12) * 2 - 1, ops.tanh(leads / 12) * 2 - 1], -1)
 
     def _encode(self, past: Anchored, guesses: Guesses, time_of_day: Tensor, more: list[Tensor]) -> Tensor:
         """A (window, series, width) summary of each series' recent steps, its neighbours' and the city's."""
-        means, volatility = guesses.means, guesses.volatility
+        means, volatility = past.means, guesses.volatility
         misfit, analogs = _misfit(past), past.analogs[..., 1::4] - means[..., :1, None]
         week = np.eye(len(self.seasons.lags), dtype="float32")[
             np.minimum(range(8), len(self.seasons.lags) - 1)
@@ -305,12 +302,12 @@ class Outlook(keras.layers.Layer):
         self, past: Anchored, guesses: Guesses, summary: Tensor, calendar: list[Tensor], news: list[Tensor]
     ) -> Tensor:
         """(window, series, step, feature), from the summary and from what the guesses say of each step."""
-        first, last, volatility = guesses.first, guesses.means[..., :1], guesses.volatility
+        first, last, volatility = guesses.first, past.means[..., :1], guesses.volatility
         picks, changes = ops.split(ops.matmul(self.rivals, guesses.lagged), [3], 2)
         rivals = [
             guesses.options[:, :, 1:ANCHORS],
             guesses.smooth,
-            past.weekly[:, :, None, self.steps],
+            past.weekly[:, :, None, self.seasons.steps],
             picks,
             guesses.ready,
         ]
