@@ -140,7 +140,7 @@ def test_training_windows_read_neither_held_out_rows_nor_their_own_targets():
 
 @pytest.mark.parametrize(
     ("days", "series", "least", "most"),
-    [(14, 256, 0.3, 0.4), (14, 2, 0.08, 0.15), (12, 256, 0.1, 0.17), (200, 256, 0.003, 0.02)],
+    [(14, 256, 0.3, 0.4), (14, 2, 0.08, 0.15), (12, 256, 0.1, 0.17), (200, 256, 0.01, 0.05)],
 )
 def test_the_last_day_is_drawn_often_only_from_a_short_history_of_many_series(days, series, least, most):
     data = counts(24 * days, series)
@@ -153,6 +153,14 @@ def test_the_last_day_is_drawn_often_only_from_a_short_history_of_many_series(da
     assert least < latest.mean() < most
     if least > 0.2:  # None of them looks for its lags in days that are still to come.
         assert np.isfinite(batch["values"][latest, outlook.seasons.stretch :]).any((1, 2)).all()
+
+
+@pytest.mark.parametrize(("series", "span"), [(520, 21 * 24), (130, 1000), (5, 0.7 * 8000)])
+def test_half_of_the_windows_come_from_a_recent_span_that_holds_enough_values(series, span):
+    chances = untrained(counts(8000, series)).observation.training_chances(np.arange(8000))
+    rising = 1 - (7500**2 / 2 + 2400 * 7500) / (8000**2 / 2 + 2400 * 8000)
+    recent = np.expm1(-500 / span) / np.expm1(-8000 / span)
+    assert chances[-500:].sum() == pytest.approx((rising + recent) / 2, rel=1e-3)
 
 
 def test_a_history_of_any_length_holds_out_whole_windows_or_nothing():

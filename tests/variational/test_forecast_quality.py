@@ -8,6 +8,8 @@ from simulated import counts, daily_rates, sites, untrained
 
 import tfstvae as tv
 
+pytestmark = pytest.mark.usefixtures("unoptimised_graphs")
+
 
 def fit(data, steps=50, covariates=None, **settings):
     model = tv.zoo.create(**settings)

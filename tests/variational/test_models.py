@@ -16,6 +16,7 @@ pytestmark = pytest.mark.usefixtures("unoptimised_graphs")
 NAMES = ["var_convlstm", "si_var_convlstm", "si_prior_var_convlstm", "dsi_var_convlstm"]
 BRIEFLY = {"epochs": 1, "steps_per_epoch": 3, "batch_size": 2, "verbose": 0}
 either_observation_model = pytest.mark.parametrize("features", [True, False])
+slow = pytest.mark.skipif(not os.environ.get("TFSTVAE_SLOW"), reason="takes minutes: set TFSTVAE_SLOW=1")
 
 
 def first_batch(model, data):
@@ -41,10 +42,12 @@ def test_trains_saves_loads_and_forecasts(name, features, cell, tmp_path):
     loaded = tv.load(tmp_path / "model.keras")
     assert type(loaded) is type(model)
     assert loaded.settings() == model.settings()
-    paths = model.forecast(data, horizon=6, samples=7, seed=3).samples
+    np.testing.assert_equal(loaded.get_weights(), model.get_weights())
+    paths = loaded.forecast(data, horizon=6, samples=7, seed=3).samples
     assert paths.shape == (7, 6, *data.shape[1:])
     assert (paths >= 0).all() and (paths == paths.round()).all() and paths.std("sample").mean() > 0
-    assert paths.equals(loaded.forecast(data, horizon=6, samples=7, seed=3).samples)
+    if name == tv.zoo.DEFAULT:  # Tracing a second sampler takes seconds.
+        assert paths.equals(model.forecast(data, horizon=6, samples=7, seed=3).samples)
 
 
 @either_observation_model
@@ -189,25 +192,25 @@ print(tv.load("model.keras").forecast(xr.load_dataarray("data.nc"), 3, 4, seed=5
     assert done.stderr == ""
 
 
-def test_jax_trains_and_forecasts_and_shares_the_saved_file(fitted, tmp_path):
-    fitted.save(tmp_path / "from_tensorflow.keras")
+@pytest.mark.parametrize("features", [False, pytest.param(True, marks=slow)])
+def test_jax_trains_and_forecasts_and_shares_the_saved_file(features, tmp_path):
+    model = tv.zoo.create(features=features, **TINY)
+    model.fit(counts(), **BRIEFLY)
+    model.save(tmp_path / "from_tensorflow.keras")
     counts().to_netcdf(tmp_path / "data.nc")
     done = run_python(
         f"""import os, tfstvae as tv, xarray as xr; os.chdir({str(tmp_path)!r})
 data = xr.load_dataarray("data.nc")
 model = tv.load("from_tensorflow.keras")
-model.fit(data, **{BRIEFLY})
+model.fit(data[:200], validation_data=data[200:], **{BRIEFLY})
 model.save("from_jax.keras")
-print(model.forecast(data, 3, 400).mean().values.tolist())
-plain = tv.zoo.create(features=False, **{TINY})
-plain.fit(data[:200], validation_data=data[200:], **{BRIEFLY})
-assert plain.forecast(data, 2, 2).samples.notnull().all()""",
+print(model.forecast(data, 3, 4000).mean().values.tolist())""",
         KERAS_BACKEND="jax",
         JAX_DISABLE_MOST_OPTIMIZATIONS="1",  # Compiling is all the cost.
     )
     back = tv.load(tmp_path / "from_jax.keras")
     assert int(back.optimizer.iterations) == 6
-    np.testing.assert_allclose(json.loads(done.stdout), back.forecast(counts(), 3, 400).mean(), rtol=0.02)
+    np.testing.assert_allclose(json.loads(done.stdout), back.forecast(counts(), 3, 4000).mean(), rtol=0.02)
 
 
 def test_an_interrupted_save_leaves_the_old_file_whole(fitted, tmp_path, monkeypatch):

@@ -24,6 +24,8 @@ from tfstvae.layers.seasons import DAYS, RECENT, Seasons
 
 FAR_SHARE, MIRRORED_SHARE, HIDDEN_LAG_SHARE = 0.12, 0.3, 0.1
 AMPLE_VALUES, AMPLE_DAYS = 50_000, 56
+RECENT_VALUES = 130_000
+"""The fewest values in the recent span that training favours. Fewer would be learned by heart."""
 LEAST_MARGIN = 1.35
 """A few held-out days often lack a shock to the whole city, so they can only raise the margin."""
 
@@ -67,9 +69,12 @@ class AnchoredFrames(Observation):
 
     def training_chances(self, origins: np.ndarray) -> np.ndarray:
         """Later windows come more often, and those of the last day are topped up to `latest_share`."""
-        length = origins[-1] + 1
-        later, latest = origins + 0.3 * length, np.exp((origins - origins[-1]) / self.day)
-        later, latest = later / later.sum(), latest / latest.sum()
+        length, ages = origins[-1] + 1, origins[-1] - origins
+        # In a short history, the cap makes `recent` about as steep as `rising`.
+        recent_span = min(max(DAYS * self.day, RECENT_VALUES / self.domain.series), 0.7 * length)
+        curves = (origins + 0.3 * length, np.exp(-ages / recent_span), np.exp(-ages / self.day))
+        rising, recent, latest = (curve / curve.sum() for curve in curves)
+        later = (rising + recent) / 2
         lacking = max(0, self.latest_share - later[origins >= length - self.day].sum())
         return (1 - self.latest_share) * later + lacking * latest
 

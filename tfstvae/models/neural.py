@@ -26,6 +26,8 @@ class NeuralForecaster(Network):
     """A `Network` with Keras's `fit` and `evaluate` on labelled arrays."""
 
     kl_cycles = 0
+    cooling_share = 0.5
+    """The share of a `fit` that its second stage takes."""
     averages_weights = False
     """Whether a `fit` without `epochs` ends on the mean of its last stage's weights."""
 
@@ -114,6 +116,7 @@ class NeuralForecaster(Network):
             first_epoch=initial_epoch,
             epochs=planned,
             open_ended=epochs is None,
+            cooling_share=self.cooling_share,
             kl_cycles=self.kl_cycles,
             averaging=self.averages_weights and epochs is None,
             steer_rate=steady and not any(isinstance(callback, _RATE_CALLBACKS) for callback in callbacks),

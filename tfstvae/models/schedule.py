@@ -12,7 +12,6 @@ from tfstvae.models.windows import Windows
 EVERY = 10
 """Steps between changes of the learning rate, and between the snapshots in a mean of weights."""
 WARMUP = 40
-COOLING_SHARE = 0.5
 TOLERANCE, PATIENCE = 0.02, 3
 
 
@@ -47,6 +46,7 @@ class Schedule(keras.callbacks.Callback):
         first_epoch: int,
         epochs: int,
         open_ended: bool,
+        cooling_share: float,
         kl_cycles: int,
         steer_rate: bool,
         averaging: bool,
@@ -60,7 +60,7 @@ class Schedule(keras.callbacks.Callback):
             steer_rate,
         )
         self.end = float(epochs)
-        self.cooling_from = epochs - COOLING_SHARE * (epochs - first_epoch)
+        self.cooling_from = epochs - cooling_share * (epochs - first_epoch)
         if held_out is not None:
             self.cooling_from = min(round(self.cooling_from), epochs - 0.5)
         self.planned_cooling = self.cooling_from

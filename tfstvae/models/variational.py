@@ -87,6 +87,8 @@ class VariationalModel(NeuralForecaster):
 
         self.features = one_of("features", features, (True, False))
         self.root_scale = self.averages_weights = features
+        if features:
+            self.cooling_share = 0.7
         self.pretrained = one_of("pretrained", pretrained, (True, False))
         self.focus = bounded("focus", focus)
         self.head_start = pretrained and (width, context) == (WIDTH, CONTEXT)
