@@ -210,7 +210,9 @@ print(model.forecast(data, 3, 4000).mean().values.tolist())""",
     )
     back = tv.load(tmp_path / "from_jax.keras")
     assert int(back.optimizer.iterations) == 6
-    np.testing.assert_allclose(json.loads(done.stdout), back.forecast(counts(), 3, 4000).mean(), rtol=0.02)
+    paths = back.forecast(counts(), 3, 4000).samples.to_numpy()
+    standard_error = paths.std(0) * np.sqrt(2 / len(paths))  # The backends draw different noise.
+    np.testing.assert_array_less(abs(json.loads(done.stdout) - paths.mean(0)), 4 * standard_error)
 
 
 def test_an_interrupted_save_leaves_the_old_file_whole(fitted, tmp_path, monkeypatch):
