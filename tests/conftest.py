@@ -3,6 +3,7 @@ import os
 from pathlib import Path
 
 import pytest
+from effort import optimise_graphs
 from hypothesis import settings
 
 os.environ.setdefault("MPLBACKEND", "Agg")
@@ -21,12 +22,9 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="module")
 def unoptimised_graphs():
-    """For tests that run a graph a few times, which is quicker than optimising it."""
-    from tfstvae.backend import tf
-
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    optimise_graphs(False)
     yield
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
+    optimise_graphs(True)
 
 
 @pytest.fixture(scope="session")

@@ -12,17 +12,16 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
+from effort import SLOW, optimise_graphs
 
 import tfstvae as tv
-
-FEATURES = bool(os.environ.get("TFSTVAE_SLOW"))
 
 
 def train(strategy, out):
     import keras
 
     with strategy.scope():
-        model = tv.zoo.create(features=FEATURES, filters=2, depth=1, latent=2, mixing=2, context=4, width=8)
+        model = tv.zoo.create(features=SLOW, filters=2, depth=1, latent=2, mixing=2, context=4, width=8)
         model.compile(tv.zoo.create().default_optimizer())
     steps = []
     note = keras.callbacks.LambdaCallback(
@@ -49,8 +48,7 @@ def flat(variables):
 def main(folder):
     from tfstvae.backend import tf
 
-    # Optimising the graphs would take longer than their three steps.
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    optimise_graphs(False)
     if "TF_CONFIG" in os.environ:
         strategy = tf.distribute.MultiWorkerMirroredStrategy()
         return train(strategy, f"{folder}/worker{strategy.cluster_resolver.task_id}")

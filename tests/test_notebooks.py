@@ -10,13 +10,14 @@ FIT = {"epochs": 1, "steps_per_epoch": 2}
 NAMES = ["si_var_convlstm"]
 SEARCH = {"model": "mlp", "trials": 1, "folds": 1}
 
-from tfstvae.backend import tf
-tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})  # It outlasts two steps.
+import effort
+effort.optimise_graphs(False)
 """
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_a_notebook_runs_from_top_to_bottom_at_a_small_size(path, tmp_path):
+def test_a_notebook_runs_from_top_to_bottom_at_a_small_size(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
     notebook = nbformat.read(path, as_version=4)
     for cell in notebook.cells:
         if "parameters" in cell.metadata.get("tags", ()):
