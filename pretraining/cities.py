@@ -69,13 +69,13 @@ def draw_city(name: str, random: np.random.Generator) -> City:
     frames, rows, skipped = frames_for(shape), shape.days * shape.per_day, random.integers(7)
     values = draw(random, shape.days + skipped, shape.per_day, shape.sites)[-rows:]
     values = with_faults(random, values, shape).astype("float32")
-    fitted = values[: int(FITTED_SHARE * rows)]
-    frames.domain.scaling.adapt(fitted)
-    frames.outlook.adapt(fitted)
     lags = (CONTEXT // 2, shape.per_day, 7 * shape.per_day)
     naive = min(np.nanmean(np.abs(values[lag:] - values[:-lag])) for lag in lags if 2 * lag < rows)
     if np.isnan(naive):  # An excerpt that fell into a gap.
         return draw_city(name, random)
+    fitted = values[: int(FITTED_SHARE * rows)]
+    frames.domain.scaling.adapt(fitted)
+    frames.outlook.adapt(fitted)
     difficulty = np.float32(naive / frames.domain.scaling.size.numpy().mean() + 0.05)
     return City(
         values, np.int32(skipped * shape.per_day), difficulty, [w.numpy() for w in own_weights(frames)]

@@ -73,7 +73,7 @@ class Anchors(keras.layers.Layer):
         self.city_output = dense("city_output", LAG_FEATURES + HEADS, gain=0.1)
         ages, weekly = seasons.ages, seasons.weekly
         self.priors = np.stack([2.5 * weekly - 0.02 * ages, -0.7 * ages, -0.1 * ages], -1)
-        self.means = np.stack([0.9**ages, weekly * 0.97**ages + 1e-3 * 0.9**ages]).astype("float32")
+        self.lag_weights = np.stack([0.9**ages, weekly * 0.97**ages + 1e-3 * 0.9**ages]).astype("float32")
         self.built = True
 
     def _encode(self, past: Tensor) -> tuple[Tensor, Tensor, Units]:
@@ -109,8 +109,8 @@ class Anchors(keras.layers.Layer):
         level = (ops.sum(recent * recent_seen, -1, keepdims=True) + 1e-3) / (
             ops.sum(recent_seen, -1, keepdims=True) + 1e-3
         )
-        means = (ops.matmul(self.means, seasons * mask) + 1e-8 * level[..., None]) / (
-            ops.matmul(self.means, mask) + 1e-8
+        means = (ops.matmul(self.lag_weights, seasons * mask) + 1e-8 * level[..., None]) / (
+            ops.matmul(self.lag_weights, mask) + 1e-8
         )
         daily, weekly = means[:, :, :1], means[:, :, 1:]
         recent = ops.where(recent_seen > 0, recent, weekly[:, :, 0, :RECENT])
