@@ -45,19 +45,21 @@ def test_a_seed_makes_a_fit_repeatable_and_training_goes_on_after_a_load(tmp_pat
     assert later[-1] > course[0]
 
 
-def test_an_open_ended_fit_stops_on_held_out_rows_and_then_learns_from_them(monkeypatch):
-    data, reached = counts(), []
+@pytest.mark.parametrize(("planned", "held_out"), [(40, [5, 3, 3.01, 4, 4, 4]), (10, [3, 4, 4])])
+def test_an_open_ended_fit_stops_on_held_out_rows_and_then_learns_from_them(planned, held_out, monkeypatch):
+    data, reached, scores, checks = counts(), [], iter(held_out), len(held_out)
     model = tv.zoo.create(features=False, **TINY)
-    scores = iter([5, 3, 3.01, 4, 4, 4])
+    model.cooling_share = 0.7
+    monkeypatch.setattr(model, "default_plan", lambda: (2, 3 * planned), raising=False)
     monkeypatch.setattr(model, "examine", lambda held_out: (next(scores), None), raising=False)
     cut = Windows.__getitem__
     monkeypatch.setattr(
         Windows, "__getitem__", lambda self, i: reached.append((self.epoch, self.stop)) or cut(self, i)
     )
-    assert len(model.fit(data, steps_per_epoch=3, verbose=0).epoch) == 10
+    assert len(model.fit(data, steps_per_epoch=3, verbose=0).epoch) == checks + 4
     stops = dict(reached)
-    assert all(stops[epoch] < 0.9 * len(data) for epoch in range(6))
-    assert all(stops[epoch] == len(data) for epoch in range(6, 10))
+    assert all(stops[epoch] < 0.9 * len(data) for epoch in range(checks))
+    assert all(stops[epoch] == len(data) for epoch in range(checks, checks + 4))
 
 
 @pytest.mark.parametrize("averages", [True, False])

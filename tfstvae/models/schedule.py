@@ -66,6 +66,8 @@ class Schedule(keras.callbacks.Callback):
         self.planned_cooling = self.cooling_from
         self.best: tuple[float, int, list[np.ndarray], Any] = (np.inf, first_epoch, [], None)
         self.worse_epochs = 0
+        # The first check sets the score to beat, so a short stage has one fewer that can be worse.
+        self.patience = np.clip(self.cooling_from - first_epoch - 1, 2, PATIENCE)
         self.calibrate: Callable[[], None] | None = None
         self.rate: float | None = None
         self.averaging, self.cooling_mean = averaging, LateMean()
@@ -132,7 +134,7 @@ class Schedule(keras.callbacks.Callback):
             # At a steady rate the score stalls long before learning ends: only a clear rise counts.
             worse = logs["held_out"] > self.best[0] + TOLERANCE * abs(self.best[0])
             self.worse_epochs = self.worse_epochs + 1 if worse else 0
-            if self.open_ended and self.worse_epochs >= PATIENCE:
+            if self.open_ended and self.worse_epochs >= self.patience:
                 _, best_epoch, current, self.calibrate = self.best
                 self.cooling_from = epoch + 1
                 self.end = min(self.end, self.cooling_from + max(PATIENCE + 1, best_epoch - self.first_epoch))
