@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from simulated import TINY, counts, sites, untrained
+from simulated import TINY, counts, grid, sites, untrained
 
 import tfstvae as tv
 from tfstvae.backend import keras
@@ -190,20 +190,22 @@ def test_validation_scores_only_rows_after_training_and_reads_training_as_histor
 
 @pytest.mark.parametrize(("held_out", "kept"), [([11, 12], 0.7), ([9.7, 10.5], 0.85), ([9.9, 8], 1)])
 def test_the_outlook_keeps_as_much_of_its_training_as_held_out_rows_bear_out(held_out, kept, monkeypatch):
-    model = untrained(counts(), width=128, context=12)
+    model = untrained(grid(), width=128, context=12)
     monkeypatch.setattr(model, "examine", lambda windows: (10, None), raising=False)
-    (retreat,) = model.default_callbacks(model.windows_for(counts(), None))
+    (retreat,) = model.default_callbacks(model.windows_for(grid(), None))
     retreat.set_model(model)
     retreat.on_train_begin()
     outlook, cell = model.observation.outlook.head.bias, model.recurrence.cells[0].gates.bias
+    crosstalk = model.observation.outlook.crosstalk.of_city
     starts = [weight.numpy() for weight in (outlook, cell)]
-    for weight in (outlook, cell):
+    for weight in (outlook, cell, crosstalk):
         weight.assign_add(np.ones(weight.shape, "float32"))
     for epoch, score in enumerate(held_out):
         retreat.on_epoch_end(epoch, {"held_out": score})
     retreat.on_train_end()
     np.testing.assert_allclose(outlook.numpy() - starts[0], kept, atol=1e-5)
     np.testing.assert_allclose(cell.numpy() - starts[1], 1, atol=1e-5)
+    np.testing.assert_array_equal(crosstalk.numpy(), 1)
 
 
 @pytest.mark.parametrize("settings", [{"pretrained": False}, {"holidays": "US"}, {"features": False}])

@@ -10,6 +10,7 @@ from keras import ops
 from tfstvae.backend import Batch, Tensor
 from tfstvae.layers import random
 from tfstvae.layers.anchors import ANCHORS, HEADS, SPAN_MEANS, SPANS, Anchored, Anchors
+from tfstvae.layers.crosstalk import MOST_VARIABLES, Crosstalk
 from tfstvae.layers.domain import Domain
 from tfstvae.layers.likelihoods import Flexible
 from tfstvae.layers.neighbours import Exchange, Neighbours
@@ -104,6 +105,8 @@ class Outlook(keras.layers.Layer):
             (series, EMBEDDING), keras.initializers.RandomNormal(0, 0.1), name="embedding"
         )
         self.neighbours = Neighbours(series)
+        several = 1 < domain.site_map.variable_count <= MOST_VARIABLES
+        self.crosstalk = Crosstalk(domain, self.context) if several else None
         self.own, self.city = hidden("own", width), hidden("city", width, use_bias=False)
         self.encoder = [Exchange(f"encoder_{index}", width, 32, width) for index in range(3)]
         self.to_steps = hidden("to_steps", narrow, use_bias=False)
@@ -158,6 +161,9 @@ class Outlook(keras.layers.Layer):
             outputs, np.cumsum(self.head_sizes[:-1]).tolist(), 2
         )
         loc = self._mix(guesses, choice, gates) + guesses.volatility * shift[:, :, 0] + 0.05 * shift[:, :, 1]
+        if self.crosstalk:
+            loc += self._base(guesses.first) * self.crosstalk.by_city(past)
+            loc += guesses.volatility * self.crosstalk.by_site(guesses.residual)
         if news:
             loc += self._base(guesses.first) * ops.sum(effects * news[0][:, :, : domain.known_size], 2)
         scale = guesses.volatility * ops.exp(4 * ops.tanh(ops.squeeze(spread, 2) / 4))

@@ -37,7 +37,9 @@ class Retreat(keras.callbacks.Callback):
 
     def __init__(self, outlook: Outlook, held_out: Windows | None) -> None:
         super().__init__()
-        self.weights, self.held_out, self.gain = outlook.trainable_weights, held_out, 0.0
+        self.held_out, self.gain = held_out, 0.0
+        # The crosstalk starts from nothing, so it has nothing to forget.
+        self.weights = [weight for weight in outlook.trainable_weights if "crosstalk" not in weight.path]
 
     def on_train_begin(self, logs: Any = None) -> None:
         self.start = [weight.numpy() for weight in self.weights]
