@@ -1,4 +1,7 @@
-"""The default model on simulated hourly data of 100 to 10,000 sites. Each row has a process of its own."""
+"""The default model on simulated hourly data of 100 to 10,000 sites. The best of two rounds counts.
+
+Each run has a process of its own.
+"""
 
 import multiprocessing
 import resource
@@ -14,7 +17,7 @@ import pandas as pd
 import tfstvae as tv
 
 SIZES = [(100, 365), (1000, 90), (1000, 365), (10_000, 365)]
-STEPS = 20
+STEPS, ROUNDS = 20, 2
 
 
 def measure(sites: int, days: int) -> dict[str, float]:
@@ -46,6 +49,10 @@ def measure(sites: int, days: int) -> dict[str, float]:
 
 if __name__ == "__main__":
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        table = pd.DataFrame({size: pool.submit(measure, *size).result() for size in SIZES})
+        # The sizes take turns, as a shared machine's speed drifts within a minute.
+        rounds = [
+            pd.DataFrame({size: pool.submit(measure, *size).result() for size in SIZES})
+            for _ in range(ROUNDS)
+        ]
     print(f"Seconds by sites and days. The first fit has {STEPS} steps; a forecast, 200 paths of 10 steps.")
-    print(table.round(3).to_string())
+    print(pd.concat(rounds).groupby(level=0, sort=False).min().round(3).to_string())
