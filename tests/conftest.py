@@ -14,8 +14,13 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share slow fixtures go to one worker: those of a file, and all those of serving."""
+    """Tests that share slow fixtures go to one worker: those of a file, and all those of serving.
+
+    Small groups run last, so long tests that share nothing are left apart: both workers then end together.
+    """
     for item in items:
+        if item.path.stem in ("test_notebooks", "test_forecast_quality", "test_docs"):
+            continue
         group = "serving" if item.path.parent.name == "serving" else item.module.__name__
         item.add_marker(pytest.mark.xdist_group(group))
 
