@@ -16,7 +16,7 @@ DAY = np.tile(counts(24, SITES).to_numpy(), (15, 1, 2))
 def model():
     model = untrained(sites(DAY))
     for weight in model.observation.outlook.crosstalk.weights:
-        weight.assign(np.random.default_rng(0).normal(size=weight.shape))
+        weight.assign(np.random.default_rng(0).normal(size=weight.shape) / 3)
     return model
 
 
@@ -42,7 +42,7 @@ def test_more_starts_than_ends_move_all_sites_by_the_gap_between_the_totals(mode
     totals = np.sqrt((DAY[-1] * latest).sum(0)) / unit
     gaps = (totals - totals.mean()) / (totals.mean() + 0.3)
     kernel = model.observation.outlook.crosstalk.of_city.numpy().reshape(2, -1, 2, model.context)
-    wanted = np.einsum("v,vws->ws", np.tanh(gaps / 0.08), kernel[:, -1])
+    wanted = np.einsum("v,vws->ws", 9 * np.tanh(gaps / 0.24), kernel[:, -1])
     assert np.abs(wanted).max() > 0.1
     np.testing.assert_allclose(city_shifts(model, latest), np.tile(wanted, (SITES, 1, 1)), atol=0.01)
 

@@ -62,7 +62,7 @@ def test_trains_saves_loads_and_forecasts(name, features, cell, tmp_path):
     ],
 )
 def test_gradients_reach_every_weight(features, settings):
-    data = counts(500, 9)
+    data = sites(counts(500, 18).to_numpy().reshape(500, 9, 2))
     model = untrained(data, features=features, **(settings | {"filters": 6}))
     with tf.GradientTape() as tape:
         loss = tf.reduce_mean(model.objective(first_batch(model, data), training=True)["loss"])

@@ -61,7 +61,9 @@ class Crosstalk(keras.layers.Layer):
         gaps = self._gaps(past)
         unusual = gaps - ops.matmul(pool(past.weights, past.city)[:, None], gaps[:, :, 1:])
         scatter = ops.mean(ops.abs(unusual[:, :, 1:]), (2, 3), keepdims=True) + 0.02
-        return self._mapped(ops.swapaxes(ops.tanh(unusual[:, :, :1] / (4 * scatter)), 1, 2), self.of_city)
+        # The bound is wide, as the rare large gaps say the most. More variables each get a smaller gain.
+        today = 18 / self.count * ops.tanh(unusual[:, :, :1] / (12 * scatter))
+        return self._mapped(ops.swapaxes(today, 1, 2), self.of_city)
 
     def by_site(self, residual: Tensor) -> Tensor:
         """Shifts in units of a series' noise, from its (window, series, `RECENT`) residuals."""

@@ -117,8 +117,16 @@ class Outlook(keras.layers.Layer):
         ]
         self.step_input = hidden("step", narrow)
         self.decoder = [Exchange(f"decoder_{index}", narrow, 8, narrow) for index in range(2)]
-        # Whatever depends on covariates comes last in each layer, after the part that is pretrained.
-        self.head_sizes = [ANCHORS + 6, 2 * len(SPANS), 2, 1, Flexible.shapes, domain.known_size]
+        # Whatever depends on variables or covariates comes last in each layer, after the pretrained part.
+        self.head_sizes = [
+            ANCHORS + 6,
+            2 * len(SPANS),
+            2,
+            1,
+            Flexible.shapes,
+            int(several),
+            domain.known_size,
+        ]
         self.head = dense("head", sum(self.head_sizes), gain=0.003)
 
         offsets = np.arange(seasons.block)[:, None] - seasons.margin - np.arange(self.context)
@@ -157,12 +165,12 @@ class Outlook(keras.layers.Layer):
 
         # Steps are the last axis from here on, which is the quick way round for sums over a few heads.
         outputs = ops.transpose(self.head(features), (0, 1, 3, 2))
-        choice, gates, shift, spread, shape, effects = ops.split(
+        choice, gates, shift, spread, shape, heed, effects = ops.split(
             outputs, np.cumsum(self.head_sizes[:-1]).tolist(), 2
         )
         loc = self._mix(guesses, choice, gates) + guesses.volatility * shift[:, :, 0] + 0.05 * shift[:, :, 1]
         if self.crosstalk:
-            loc += self._base(guesses.first) * self.crosstalk.by_city(past)
+            loc += self._base(guesses.first) * (1 + _soft(heed[:, :, 0])) * self.crosstalk.by_city(past)
             loc += guesses.volatility * self.crosstalk.by_site(guesses.residual)
         if news:
             loc += self._base(guesses.first) * ops.sum(effects * news[0][:, :, : domain.known_size], 2)
