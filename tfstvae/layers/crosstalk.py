@@ -13,6 +13,7 @@ from tfstvae.layers.domain import Domain
 from tfstvae.layers.pooling import pool
 from tfstvae.layers.scaling import Units
 from tfstvae.layers.seasons import RECENT
+from tfstvae.layers.small import soft
 
 MOST_VARIABLES = 16
 """The weights are quadratic in variables, and so is what they can learn by heart."""
@@ -36,17 +37,17 @@ class Crosstalk(keras.layers.Layer):
         self.of_city, self.of_site = (self.add_weight(shape, "zeros", name=name) for name in ("city", "site"))
         self.built = True
 
-    def _by_site(self, values: Tensor) -> Tensor:
+    def _split_series(self, values: Tensor) -> Tensor:
         return ops.reshape(values, (-1, self.sites, self.count, *values.shape[2:]))
 
     def _gaps(self, past: Anchored) -> Tensor:
         """(window, variable, today and lag, `STEPS`): how far each variable's total lies from the others'."""
         courses = ops.concatenate([past.recent[:, :, None, LATEST], past.seasons[..., LATEST]], 2)
         # Totals are of raw values, and of sites that report every variable: only then do trips cancel.
-        whole = ops.min(self._by_site(past.recent_seen[:, :, None, LATEST]), 2, keepdims=True)
-        sizes = self.units.decode(self._by_site(ops.swapaxes(past.units.spread, 1, 2)[..., None]))
+        whole = ops.min(self._split_series(past.recent_seen[:, :, None, LATEST]), 2, keepdims=True)
+        sizes = self.units.decode(self._split_series(ops.swapaxes(past.units.spread, 1, 2)[..., None]))
         sizes = sizes / ops.sum(sizes, 1, keepdims=True) * whole
-        raw = self.units.decode(self._by_site(courses))
+        raw = self.units.decode(self._split_series(courses))
         totals = self.units.steady(ops.sum(sizes * raw, 1) / (ops.sum(sizes, 1) + 1e-6))
         return _apart(totals, 1) / (ops.mean(ops.abs(totals), 1, keepdims=True) + 0.3)
 
@@ -62,11 +63,11 @@ class Crosstalk(keras.layers.Layer):
         unusual = gaps - ops.matmul(pool(past.weights, past.city)[:, None], gaps[:, :, 1:])
         scatter = ops.mean(ops.abs(unusual[:, :, 1:]), (2, 3), keepdims=True) + 0.02
         # The bound is wide, as the rare large gaps say the most. More variables each get a smaller gain.
-        today = 18 / self.count * ops.tanh(unusual[:, :, :1] / (12 * scatter))
+        today = 1.5 / self.count * soft(unusual[:, :, :1] / scatter, 12)
         return self._mapped(ops.swapaxes(today, 1, 2), self.of_city)
 
     def by_site(self, residual: Tensor) -> Tensor:
         """Shifts in units of a series' noise, from its (window, series, `RECENT`) residuals."""
-        gaps = _apart(self._by_site(residual), 2)
+        gaps = _apart(self._split_series(residual), 2)
         scatter = ops.mean(ops.abs(gaps), -1, keepdims=True) + 1e-4
-        return self._mapped(4 * ops.tanh(gaps[..., LATEST] / (4 * scatter)), self.of_site)
+        return self._mapped(soft(gaps[..., LATEST] / scatter, 4), self.of_site)

@@ -12,6 +12,7 @@ from keras import ops
 from tfstvae.backend import Tensor, tfd
 from tfstvae.layers.bent_normal import BentNormal
 from tfstvae.layers.scaling import Support, Units
+from tfstvae.layers.small import soft
 
 KNOTS = np.array([-2.5, -1.7, -1.1, -0.55, 0, 0.55, 1.1, 1.7, 2.5], "float32")
 """Gaussian scores at which quantiles are trained."""
@@ -97,7 +98,7 @@ class Flexible(Likelihood):
 
     def distribution(self, loc: Tensor, scale: Tensor, shape: Tensor, units: Units | None = None) -> Any:
         bends = ops.matmul(shape, np.float32(self._WAVES / np.sqrt(self._ORDERS)))
-        return BentNormal(loc, scale[..., None] * ops.exp(3 * ops.tanh(bends / 3)), KNOTS)
+        return BentNormal(loc, scale[..., None] * ops.exp(soft(bends)), KNOTS)
 
     def knots(self, loc: Tensor, scale: Tensor, shape: Tensor) -> Tensor:
         return ops.moveaxis(self.distribution(loc, scale, shape).at_knots(), -1, 0)

@@ -17,16 +17,11 @@ from tfstvae.layers.neighbours import Exchange, Neighbours
 from tfstvae.layers.pooling import pool
 from tfstvae.layers.scaling import Units, either
 from tfstvae.layers.seasons import RECENT, Seasons
-from tfstvae.layers.small import dense, hidden
+from tfstvae.layers.small import dense, hidden, soft
 
 EMBEDDING, HANDED_ON = 8, 8
 OFFSET = 0.15
 """Keeps ratios of levels finite at night."""
-
-
-def _soft(values: Tensor) -> Tensor:
-    """The identity near zero, bounded by 3."""
-    return 3 * ops.tanh(values / 3)
 
 
 def _log(values: Tensor) -> Tensor:
@@ -148,6 +143,11 @@ class Outlook(keras.layers.Layer):
         dense_layers = [layer for layer in self._flatten_layers() if isinstance(layer, keras.layers.Dense)]
         return {f"{layer.name}.{weight.name}": weight for layer in dense_layers for weight in layer.weights}
 
+    def pretrained_weights(self) -> list[keras.Variable]:
+        """The trainable weights that have a pretrained start to forget. The crosstalk's have none."""
+        fresh = {id(weight) for weight in self.crosstalk.weights} if self.crosstalk else ()
+        return [weight for weight in self.trainable_weights if id(weight) not in fresh]
+
     def expect(self, batch: Batch, seed: Tensor | None = None) -> Expected:
         """`seed` is given in training, to drop embeddings."""
         domain, stretch = self.domain, self.seasons.stretch
@@ -170,11 +170,11 @@ class Outlook(keras.layers.Layer):
         )
         loc = self._mix(guesses, choice, gates) + guesses.volatility * shift[:, :, 0] + 0.05 * shift[:, :, 1]
         if self.crosstalk:
-            loc += self._base(guesses.first) * (1 + _soft(heed[:, :, 0])) * self.crosstalk.by_city(past)
+            loc += self._base(guesses.first) * (1 + soft(heed[:, :, 0])) * self.crosstalk.by_city(past)
             loc += guesses.volatility * self.crosstalk.by_site(guesses.residual)
         if news:
             loc += self._base(guesses.first) * ops.sum(effects * news[0][:, :, : domain.known_size], 2)
-        scale = guesses.volatility * ops.exp(4 * ops.tanh(ops.squeeze(spread, 2) / 4))
+        scale = guesses.volatility * ops.exp(soft(ops.squeeze(spread, 2), 4))
         shape = ops.transpose(shape, (0, 3, 1, 2))[..., : domain.output_kind.likelihood.shapes]
         return Expected(ops.swapaxes(loc, 1, 2), ops.swapaxes(scale, 1, 2), shape, past.units, features)
 
@@ -252,7 +252,7 @@ class Outlook(keras.layers.Layer):
         # The square root of a count has a noise of at least a half, whatever its size.
         grain = _log(0.5 / past.units.spread[:, 0]) * np.float32(self.domain.output_kind.support.whole)
         kind = ops.zeros_like(size) + np.float32(scaling.root) - 1
-        return [self.embedding * kept[..., None], _soft(ops.stack([0.3 * size, grain, kind], -1))]
+        return [self.embedding * kept[..., None], soft(ops.stack([0.3 * size, grain, kind], -1))]
 
     def _news(self, known: Tensor, past: Anchored) -> tuple[Tensor, Tensor]:
         """How covariates and holidays differ from those of the anchors' days: by step, and lately."""
@@ -286,27 +286,27 @@ class Outlook(keras.layers.Layer):
         )
         own = [
             2 * (past.recent - means[..., 2:3]),
-            0.5 * _soft(guesses.residual / volatility),
-            _soft(0.3 * (past.recent - means[..., :1]) / volatility),
-            _soft(4 * _flat(guesses.growth)),
+            0.5 * soft(guesses.residual / volatility),
+            soft(0.3 * (past.recent - means[..., :1]) / volatility),
+            soft(4 * _flat(guesses.growth)),
             _log(guesses.volatilities),
             2 * (guesses.smooth[:, :, 0] - means[..., 1:2]),
             means - 1,
             ops.matmul(past.recent_seen, SPAN_MEANS) - 1,
             past.coverage,
             4 * misfit,
-            _soft(0.4 * _flat(analogs) / volatility),
-            _soft(0.3 * (past.persisted.guesses[:, :, 0, ::2] - means[..., :1]) / volatility),
-            _soft(6 * days),
-            _soft(extremes),
-            _soft(0.2 * extremes / volatility),
+            soft(0.4 * _flat(analogs) / volatility),
+            soft(0.3 * (past.persisted.guesses[:, :, 0, ::2] - means[..., :1]) / volatility),
+            soft(6 * days),
+            soft(extremes),
+            soft(0.2 * extremes / volatility),
             _log(ops.matmul(ops.abs(guesses.residual), SPAN_MEANS)),
             past.likeness,
             3 * ops.mean(self.neighbours.ties[:, :3], 1) + ops.zeros_like(volatility),
         ]
         city = [pool(misfit, past.city), pool(guesses.residual, past.city), _flat(guesses.city_growth)]
         city.append(pool(days, past.city))
-        city = ops.concatenate([_soft(6 * ops.concatenate(city, -1)), time_of_day], -1)
+        city = ops.concatenate([soft(6 * ops.concatenate(city, -1)), time_of_day], -1)
         summary = self.own(ops.concatenate(own + more, -1)) + self.city(city)[:, None]
         for block in self.encoder:
             summary = block.update(summary, self.neighbours, past.city)
@@ -326,11 +326,11 @@ class Outlook(keras.layers.Layer):
             guesses.ready,
         ]
         rivals = ops.concatenate([ops.concatenate(rivals, 2) - first[:, :, None], changes], 2)
-        rivals = _soft(rivals * (0.7 / volatility[..., None]))
-        own = [first - 1, guesses.slope, 2 * (first - last), _soft(0.3 * (first - last) / volatility)]
+        rivals = soft(rivals * (0.7 / volatility[..., None]))
+        own = [first - 1, guesses.slope, 2 * (first - last), soft(0.3 * (first - last) / volatility)]
         own += [2 * (first - past.level)]
         handed_on = ops.reshape(self.by_step(summary), (-1, self.domain.series, HANDED_ON, self.context))
-        moves = _soft((past.analogs[:, :, 1:-1] - last[..., None]) * (0.4 / volatility[..., None]))
+        moves = soft((past.analogs[:, :, 1:-1] - last[..., None]) * (0.4 / volatility[..., None]))
         widths = _log(ops.abs(past.analogs[:, :, 1:] - past.analogs[:, :, :-1]))
         spreads = [moves, widths, _log(guesses.scatter), 4 * guesses.lopsided]
         by_step = ops.concatenate([ops.stack(own, 2), rivals, *spreads, handed_on, *news], 2)

@@ -1,8 +1,16 @@
-"""The outlook's dense layers. They start small, so that it starts near its plain seasonal guess."""
+"""Ways to keep things small: a soft bound, and layers with which the outlook starts near its plain guess."""
 
 from typing import Any
 
 import keras
+from keras import ops
+
+from tfstvae.backend import Tensor
+
+
+def soft(values: Tensor, bound: float = 3) -> Tensor:
+    """The identity near zero, and never past `bound`."""
+    return bound * ops.tanh(values / bound)
 
 
 def dense(name: str, units: int, gain: float = 0.33, **kwargs: Any) -> keras.layers.Dense:

@@ -38,8 +38,7 @@ class Retreat(keras.callbacks.Callback):
     def __init__(self, outlook: Outlook, held_out: Windows | None) -> None:
         super().__init__()
         self.held_out, self.gain = held_out, 0.0
-        # The crosstalk starts from nothing, so it has nothing to forget.
-        self.weights = [weight for weight in outlook.trainable_weights if "crosstalk" not in weight.path]
+        self.weights = outlook.pretrained_weights()
 
     def on_train_begin(self, logs: Any = None) -> None:
         self.start = [weight.numpy() for weight in self.weights]
