@@ -38,8 +38,12 @@ def grid(rows=120):
     )
 
 
-def untrained(data, name="dsi_var_convlstm", covariates=None, **settings):
-    model, schema = tv.zoo.create(name, **(TINY | settings)), Schema.of(data, covariates)
+def started(model, data, covariates=None):
+    schema = Schema.of(data, covariates)
     times, values = schema.align(data)
     model.start(schema, times, values, schema.covariate_values(covariates, times), positions_of(data))
     return model
+
+
+def untrained(data, name="dsi_var_convlstm", covariates=None, **settings):
+    return started(tv.zoo.create(name, **(TINY | settings)), data, covariates)

@@ -2,23 +2,14 @@
 
 import numpy as np
 import pandas as pd
-from simulated import TINY, sites
+from simulated import TINY, sites, started
 
 import tfstvae as tv
-from tfstvae.data.layout import positions_of
-from tfstvae.data.schema import Schema
 from tfstvae.layers import random
 from tfstvae.models.network import Network
 
 # isort: split
 import tensorflow as tf
-
-
-def _started(model, data, covariates=None):
-    schema = Schema.of(data, covariates)
-    times, values = schema.align(data)
-    model.start(schema, times, values, schema.covariate_values(covariates, times), positions_of(data))
-    return model
 
 
 class Jitter(Network):
@@ -29,7 +20,7 @@ class Jitter(Network):
     def __init__(self, data, spread=1.0):
         super().__init__()
         self.spread = self.add_weight((), lambda *_, **__: spread)
-        _started(self, data)
+        started(self, data)
 
     def build_network(self):
         pass
@@ -70,4 +61,4 @@ def shake(model, seed=0):
 def tiny(data, name="dsi_var_convlstm", covariates=None):
     """A small model of the zoo with random weights."""
     settings = TINY if name.endswith("var_convlstm") else {"depth": 1}
-    return shake(_started(tv.zoo.create(name, **settings), data, covariates))
+    return shake(started(tv.zoo.create(name, **settings), data, covariates))

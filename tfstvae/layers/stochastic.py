@@ -132,7 +132,8 @@ class StochasticLayer(keras.layers.Layer):
         """One Gaussian for each draw of `noise`, in float32."""
         draws = noise.shape[1]
         noise = ops.cast(ops.reshape(noise, (-1, *noise.shape[2:])), self.compute_dtype)
-        vectors = [ops.repeat(part, draws, 0) for part in trunk[self.noisy_maps :]]
+        # The recurrence takes one draw a step, and XLA cannot compile the gradient of a repeat in a loop.
+        vectors = [ops.repeat(part, draws, 0) if draws > 1 else part for part in trunk[self.noisy_maps :]]
         if self.noisy_maps:
             first, *others = ops.split(noise, self.depth, -1)
             size = int(np.prod(trunk[0].shape[1:]))
