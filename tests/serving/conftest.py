@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from effort import optimise_graphs
 from simulated import counts
 
 import tfstvae as tv
@@ -25,7 +26,9 @@ def real(tmp_path_factory):
     data, covariates = city()
     model = tiny(data, covariates=covariates)
     folder = Path(os.environ.get("TFSTVAE_SERVER_FOLDER") or tmp_path_factory.mktemp("models") / "city")
+    optimise_graphs(False)  # For the export's own check alone: the server loads it again.
     export = tv.export(model, folder, horizon=3, samples=120, groups=2)
+    optimise_graphs(True)
     wanted = model.forecast(data, 3, 120, 5, covariates=covariates)
     return SimpleNamespace(data=data, covariates=covariates, model=model, export=export, wanted=wanted)
 
