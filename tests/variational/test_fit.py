@@ -50,16 +50,24 @@ def test_an_open_ended_fit_stops_on_held_out_rows_and_then_learns_from_them(plan
     data, reached, scores, checks = counts(), [], iter(held_out), len(held_out)
     model = tv.zoo.create(features=False, **TINY)
     model.cooling_share = 0.7
-    monkeypatch.setattr(model, "default_plan", lambda: (2, 3 * planned), raising=False)
     monkeypatch.setattr(model, "examine", lambda held_out: (next(scores), None), raising=False)
     cut = Windows.__getitem__
     monkeypatch.setattr(
         Windows, "__getitem__", lambda self, i: reached.append((self.epoch, self.stop)) or cut(self, i)
     )
-    assert len(model.fit(data, steps_per_epoch=3, verbose=0).epoch) == checks + 4
+    history = model.fit(data, max_steps=3 * planned, steps_per_epoch=3, batch_size=2, verbose=0)
+    assert (history.params["epochs"], len(history.epoch)) == (planned, checks + 4)
     stops = dict(reached)
     assert all(stops[epoch] < 0.9 * len(data) for epoch in range(checks))
     assert all(stops[epoch] == len(data) for epoch in range(checks, checks + 4))
+
+
+@pytest.mark.parametrize(
+    ("length", "message"), [({"epochs": 2, "max_steps": 9}, "not both"), ({"max_steps": 0}, "max_steps")]
+)
+def test_an_unclear_length_is_refused(length, message):
+    with pytest.raises(ValueError, match=message):
+        tv.zoo.create().fit(counts(), **length)
 
 
 @pytest.mark.parametrize("averages", [True, False])
@@ -188,24 +196,40 @@ def test_validation_scores_only_rows_after_training_and_reads_training_as_histor
     np.testing.assert_array_equal(windows.table.values[-1], data[-1, :, 0])
 
 
-@pytest.mark.parametrize(("held_out", "kept"), [([11, 12], 0.7), ([9.7, 10.5], 0.85), ([9.9, 8], 1)])
-def test_the_outlook_keeps_as_much_of_its_training_as_held_out_rows_bear_out(held_out, kept, monkeypatch):
-    model = untrained(grid(), width=128, context=12)
+@pytest.mark.parametrize(
+    ("held_out", "kept", "in_decoder"),
+    [([11, 12], 0.7, 0.3), ([9.7, 10.5], 0.85, 0.3), ([9.9, 7.75], 1, 0.65), ([5], 1, 1)],
+)
+def test_the_outlook_keeps_as_much_of_its_training_as_held_out_rows_bear_out(
+    held_out, kept, in_decoder, monkeypatch
+):
+    model = untrained(grid(24 * 28), width=128, context=12)
     monkeypatch.setattr(model, "examine", lambda windows: (10, None), raising=False)
     (retreat,) = model.default_callbacks(model.windows_for(grid(), None))
     retreat.set_model(model)
     retreat.on_train_begin()
-    outlook, cell = model.observation.outlook.head.bias, model.recurrence.cells[0].gates.bias
-    crosstalk = model.observation.outlook.crosstalk.of_city
-    starts = [weight.numpy() for weight in (outlook, cell)]
-    for weight in (outlook, cell, crosstalk):
+    outlook, cell = model.observation.outlook, model.recurrence.cells[0]
+    weights = [outlook.head.bias, outlook.decoder[1].mix.kernel, outlook.crosstalk.of_city, cell.gates.bias]
+    starts = [weight.numpy() for weight in weights]
+    for weight in weights:
         weight.assign_add(np.ones(weight.shape, "float32"))
     for epoch, score in enumerate(held_out):
         retreat.on_epoch_end(epoch, {"held_out": score})
     retreat.on_train_end()
-    np.testing.assert_allclose(outlook.numpy() - starts[0], kept, atol=1e-5)
-    np.testing.assert_allclose(cell.numpy() - starts[1], 1, atol=1e-5)
-    np.testing.assert_array_equal(crosstalk.numpy(), 1)
+    for weight, start, share in zip(weights, starts, (kept, in_decoder, 1, 1), strict=True):
+        np.testing.assert_allclose(weight.numpy() - start, share, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("days", "pretrained", "learns"), [(27, True, False), (28, True, True), (9, False, True)]
+)
+def test_a_short_history_leaves_the_shipped_decoder_as_it_is(days, pretrained, learns, tmp_path):
+    model = untrained(counts(24 * days), width=128, context=12, pretrained=pretrained)
+    model.optimizer.build(model.trainable_weights)
+    model.save(tmp_path / "model.keras")
+    model = tv.load(tmp_path / "model.keras")
+    paths = " ".join(weight.path for weight in model.trainable_weights)
+    assert "encoder" in paths and ("decoder" in paths) == learns
 
 
 @pytest.mark.parametrize("settings", [{"pretrained": False}, {"holidays": "US"}, {"features": False}])

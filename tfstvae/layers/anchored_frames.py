@@ -51,7 +51,8 @@ class AnchoredFrames(Observation):
         self.outlook = Outlook(domain, self.seasons, width)
         self.history_needed, self.lead_in = self.seasons.history_needed, RECENT
         self.day = max(domain.schema.seasons[0], RECENT)
-        self.latest_share = _latest_share(domain.length / self.day, domain.series)
+        self.days = domain.length / self.day
+        self.latest_share = _latest_share(self.days, domain.series)
         small = keras.initializers.VarianceScaling(0.01)
         self.dependence = keras.layers.Dense(1 + latent, kernel_initializer=small, dtype="float32")
         self.correction = keras.layers.Dense(
@@ -161,7 +162,7 @@ class AnchoredFrames(Observation):
         (alone, new_odds), (_, fitted_odds) = reach(held_out), reach(trained)
         # The last stage fits a small or short table more closely still, after the held-out rows were scored.
         small = AMPLE_VALUES / (self.domain.length * self.domain.series)
-        short = AMPLE_DAYS * self.day / self.domain.length
+        short = AMPLE_DAYS / self.days
         caution = np.clip(max(small**0.05, short**0.025), 1, 1.15)
         self.widening.assign(caution * np.clip((alone / 1.645) ** 0.5, 0.9, 1.3))
         self.margin.assign(LEAST_MARGIN * np.clip(np.sqrt(new_odds / fitted_odds), 1, 2))

@@ -51,6 +51,7 @@ class NeuralForecaster(Network):
         covariates: Covariates | None = None,
         epochs: int | None = None,
         steps_per_epoch: int | None = None,
+        max_steps: int | None = None,
         batch_size: int | None = None,
         validation_data: xr.DataArray | None = None,
         validation_split: float = 0.0,
@@ -64,18 +65,22 @@ class NeuralForecaster(Network):
         """Train on windows of `data`. The other arguments mean what they mean in Keras.
 
         Without `epochs`, training goes on while it helps on the latest rows, then learns from those too.
+        It takes at most `max_steps` steps, in whole epochs. The default depends on the size of the data.
         `validation_data` takes their place and is not trained on; it may follow `data` or include it.
         Windows start at multiples of `stride`. A second `fit` keeps the first one's weights and scaling.
         """
         sizes = {
             "epochs": epochs,
             "steps_per_epoch": steps_per_epoch,
+            "max_steps": max_steps,
             "batch_size": batch_size,
             "stride": stride,
         }
         for name, size in sizes.items():
             if size is not None:
                 whole_number(name, size)
+        if epochs and max_steps:
+            raise ValueError("Give epochs or max_steps, not both: each sets the length of the fit.")
         if validation_split and validation_data is None:
             if not 0 < validation_split < 1:
                 raise ValueError(f"validation_split must lie between 0 and 1, got {validation_split}.")
@@ -101,7 +106,7 @@ class NeuralForecaster(Network):
             table, cutter, batch_size, self.seed + self.epochs_fitted, stride=stride, steps=steps
         )
 
-        planned = epochs or initial_epoch + math.ceil(most_steps / steps)
+        planned = epochs or initial_epoch + math.ceil((max_steps or most_steps) / steps)
         validation = held_out = None
         if validation_data is not None:
             most = validation_steps and validation_steps * batch_size

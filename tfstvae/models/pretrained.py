@@ -1,4 +1,4 @@
-"""The weights that the outlook starts from, and two guards against washing them out.
+"""The weights that the outlook starts from, and guards against washing them out.
 
 `pretraining/` in the repository has their recipe.
 """
@@ -16,7 +16,10 @@ WEIGHTS = Path(__file__).with_suffix(".npz")
 WIDTH, CONTEXT = 128, 12
 PACE = 1 / 7
 """The share of the learning rate at which a pretrained outlook learns."""
-LEAST_KEPT, CONVINCING_GAIN = 0.7, 0.06
+DECODER_DAYS = 28
+"""With fewer days the decoder's blocks stay as shipped, as they would learn each day by heart."""
+KEPT, KEPT_IN_DECODER = ((0, 0.06), (0.7, 1)), ((0.15, 0.3), (0.3, 1))
+"""Two relative gains on held-out rows, and the shares of a fit's changes that stay at them."""
 
 
 def load_pretrained(outlook: Outlook) -> None:
@@ -32,13 +35,15 @@ def load_pretrained(outlook: Outlook) -> None:
 class Retreat(keras.callbacks.Callback):
     """Ends a fit by moving the outlook back towards its start, unless held-out rows gained clearly.
 
-    Training on some weeks makes it forget the storms and holidays that those weeks lack.
+    Training on some weeks makes it forget the storms and holidays that those weeks lack. The decoder's
+    blocks overfit the most, and go back the furthest.
     """
 
     def __init__(self, outlook: Outlook, held_out: Windows | None) -> None:
         super().__init__()
         self.held_out, self.gain = held_out, 0.0
         self.weights = outlook.pretrained_weights()
+        self.in_decoder = {id(weight) for block in outlook.decoder for weight in block.weights}
 
     def on_train_begin(self, logs: Any = None) -> None:
         self.start = [weight.numpy() for weight in self.weights]
@@ -50,8 +55,8 @@ class Retreat(keras.callbacks.Callback):
             self.gain = max(self.gain, (self.first_score - logs["held_out"]) / abs(self.first_score))
 
     def on_train_end(self, logs: Any = None) -> None:
-        kept = float(np.interp(self.gain, [0, CONVINCING_GAIN], [LEAST_KEPT, 1]))
         for weight, start in zip(self.weights, self.start, strict=True):
+            kept = np.interp(self.gain, *(KEPT_IN_DECODER if id(weight) in self.in_decoder else KEPT))
             weight.assign(start + kept * (weight.numpy() - start))
 
 
