@@ -62,6 +62,14 @@ def test_an_open_ended_fit_stops_on_held_out_rows_and_then_learns_from_them(plan
     assert all(stops[epoch] == len(data) for epoch in range(checks, checks + 4))
 
 
+@pytest.mark.parametrize(("max_steps", "taken"), [(1, 1), (5, 4)])
+def test_max_steps_is_never_passed(max_steps, taken):
+    model = tv.zoo.create("mlp", units=2, depth=1)
+    model.compile(run_eagerly=True)
+    model.fit(counts(), max_steps=max_steps, steps_per_epoch=2, verbose=0)
+    assert int(model.optimizer.iterations) == taken
+
+
 @pytest.mark.parametrize(
     ("length", "message"), [({"epochs": 2, "max_steps": 9}, "not both"), ({"max_steps": 0}, "max_steps")]
 )
@@ -198,7 +206,7 @@ def test_validation_scores_only_rows_after_training_and_reads_training_as_histor
 
 @pytest.mark.parametrize(
     ("held_out", "kept", "in_decoder"),
-    [([11, 12], 0.7, 0.3), ([9.7, 10.5], 0.85, 0.3), ([9.9, 7.75], 1, 0.65), ([5], 1, 1)],
+    [([11, 12], 0.7, 0.3), ([9.7, 10.5], 0.85, 0.3), ([9.35], 1, 0.65), ([9.9, 8], 1, 1)],
 )
 def test_the_outlook_keeps_as_much_of_its_training_as_held_out_rows_bear_out(
     held_out, kept, in_decoder, monkeypatch

@@ -102,11 +102,14 @@ class NeuralForecaster(Network):
         cutter, (usual_batch, most_steps) = self.cutter(), self.default_plan()
         batch_size = self.use_batch_size(batch_size or usual_batch)
         steps = steps_per_epoch or int(np.clip(len(values) // stride // batch_size // 10 * 10, 50, 100))
+        if max_steps:
+            steps = min(steps, max_steps)
+            most_steps = max_steps // steps * steps
         windows = Windows(
             table, cutter, batch_size, self.seed + self.epochs_fitted, stride=stride, steps=steps
         )
 
-        planned = epochs or initial_epoch + math.ceil((max_steps or most_steps) / steps)
+        planned = epochs or initial_epoch + math.ceil(most_steps / steps)
         validation = held_out = None
         if validation_data is not None:
             most = validation_steps and validation_steps * batch_size

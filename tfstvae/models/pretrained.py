@@ -18,7 +18,7 @@ PACE = 1 / 7
 """The share of the learning rate at which a pretrained outlook learns."""
 DECODER_DAYS = 28
 """With fewer days the decoder's blocks stay as shipped, as they would learn each day by heart."""
-KEPT, KEPT_IN_DECODER = ((0, 0.06), (0.7, 1)), ((0.15, 0.3), (0.3, 1))
+KEPT, KEPT_IN_DECODER = ((0, 0.06), (0.7, 1)), ((0.05, 0.08), (0.3, 1))
 """Two relative gains on held-out rows, and the shares of a fit's changes that stay at them."""
 
 
@@ -36,7 +36,7 @@ class Retreat(keras.callbacks.Callback):
     """Ends a fit by moving the outlook back towards its start, unless held-out rows gained clearly.
 
     Training on some weeks makes it forget the storms and holidays that those weeks lack. The decoder's
-    blocks overfit the most, and go back the furthest.
+    blocks overfit the most, and go back the furthest. After a large gain the other layers depend on them.
     """
 
     def __init__(self, outlook: Outlook, held_out: Windows | None) -> None:
