@@ -10,3 +10,11 @@ def optimise_graphs(wanted):
     from tfstvae.backend import tf
 
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": not wanted})
+
+
+def train_eagerly(patch=setattr):
+    """A few steps of a variational model cost less than their tracing, which other tests cover."""
+    from tfstvae.models.variational import VariationalModel
+
+    compile_model = VariationalModel.compile
+    patch(VariationalModel, "compile", lambda *args, **given: compile_model(*args, **given, run_eagerly=True))

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+from effort import train_eagerly
 
 import tfstvae as tv
 from tfstvae.models.neural import NeuralForecaster
@@ -24,6 +25,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     fit = NeuralForecaster.fit
     brief = {"epochs": 1, "steps_per_epoch": 2}
     monkeypatch.setattr(NeuralForecaster, "fit", lambda *args, **given: fit(*args, **given | brief))
+    train_eagerly(monkeypatch.setattr)
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "example"}
     for code in examples(page):

@@ -12,6 +12,7 @@ SEARCH = {"model": "mlp", "trials": 1, "folds": 1}
 
 import effort
 effort.optimise_graphs(False)
+effort.train_eagerly()
 """
 
 

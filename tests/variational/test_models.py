@@ -170,6 +170,7 @@ def test_evaluate_gives_bounds_in_their_order(name):
 @pytest.fixture(scope="module")
 def fitted():
     model = tv.zoo.create(**TINY)
+    model.compile(run_eagerly=True)
     model.fit(counts(), **BRIEFLY)
     return model
 
@@ -196,6 +197,7 @@ print(tv.load("model.keras").forecast(xr.load_dataarray("data.nc"), 3, 4, seed=5
 @pytest.mark.parametrize("features", [False, pytest.param(True, marks=slow)])
 def test_jax_trains_and_forecasts_and_shares_the_saved_file(features, tmp_path):
     model = tv.zoo.create(features=features, **TINY)
+    model.compile(run_eagerly=True)
     model.fit(counts(), **BRIEFLY)
     model.save(tmp_path / "from_tensorflow.keras")
     counts().to_netcdf(tmp_path / "data.nc")
