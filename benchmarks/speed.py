@@ -136,7 +136,7 @@ def precision(args: argparse.Namespace) -> Iterator[Line]:
         model.fit(task.train, epochs=2, steps_per_epoch=150, batch_size=4, verbose=0)
         bound = model.evaluate(task.data[task.start :], windows=32, particles=2)["bound"]
         rmse = task.backtest(model, horizon=1, verbose=0)["rmse"].item()
-        print(f"  trained in {dtype}: held-out bound {bound:.2f}, one-step RMSE {rmse:.4g}")
+        print(f"  trained in {model.training_dtype}: held-out bound {bound:.2f}, one-step RMSE {rmse:.4g}")
     yield from ()
 
 

@@ -32,6 +32,11 @@ def unoptimised_graphs():
     optimise_graphs(True)
 
 
+@pytest.fixture
+def bfloat16_on_any_cpu(monkeypatch):
+    monkeypatch.setattr("tfstvae.models.variational.CPU_HAS_BFLOAT16", True)
+
+
 @pytest.fixture(scope="session")
 def data_folder():
     folder = os.environ.get("TFSTVAE_DATA")

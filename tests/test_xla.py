@@ -15,6 +15,7 @@ if SLOW:
     MODELS |= {name: (name, {}) for name in neural}
 
 
+@pytest.mark.usefixtures("bfloat16_on_any_cpu")
 @pytest.mark.parametrize(("name", "settings"), MODELS.values(), ids=MODELS)
 def test_xla_takes_the_objective_and_its_gradient(name, settings):
     data = grid()

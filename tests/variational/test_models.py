@@ -61,7 +61,7 @@ def test_trains_saves_loads_and_forecasts(name, features, cell, tmp_path):
         {"likelihood": "student_t", "precision": "bfloat16"},
     ],
 )
-def test_gradients_reach_every_weight(features, settings):
+def test_gradients_reach_every_weight(features, settings, bfloat16_on_any_cpu):
     data = sites(counts(500, 18).to_numpy().reshape(500, 9, 2))
     model = untrained(data, features=features, **(settings | {"filters": 6}))
     with tf.GradientTape() as tape:

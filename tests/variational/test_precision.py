@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from simulated import counts, grid, sites, untrained
 
-from tfstvae.backend import tf
+from tfstvae.backend import CPU_HAS_BFLOAT16, tf
 from tfstvae.models import variational
 
-pytestmark = pytest.mark.usefixtures("unoptimised_graphs")
+pytestmark = pytest.mark.usefixtures("unoptimised_graphs", "bfloat16_on_any_cpu")
 
 
 def twins(data, **settings):
@@ -17,7 +17,9 @@ def test_training_in_bfloat16_has_the_bound_and_the_gradients_of_float32_up_to_r
     def step(model, batch):
         with tf.GradientTape() as tape:
             terms = model.objective(batch, training=True)
-        return terms["bound"], tape.gradient(terms["loss"], model.trainable_weights)
+        # Other CPUs get the biases' gradients wrong, which is why they train in float32.
+        weights = [weight for weight in model.trainable_weights if CPU_HAS_BFLOAT16 or weight.name != "bias"]
+        return terms["bound"], tape.gradient(terms["loss"], weights)
 
     data, bounds, gradients = grid(), [], []
     for model in twins(data, features=False, filters=16):
@@ -44,11 +46,15 @@ def test_scores_and_forecasts_do_not_depend_on_the_precision_of_training(feature
     [
         (True, {}, "bfloat16"),
         (False, {}, "float32"),
+        (False, {"precision": "bfloat16"}, "float32"),
+        (True, {"precision": "bfloat16", "filters": 8}, "bfloat16"),
         (True, {"filters": 8}, "float32"),
         (True, {"precision": "float32"}, "float32"),
     ],
 )
-def test_a_cpu_trains_in_bfloat16_only_where_that_is_faster(native, settings, dtype, monkeypatch):
+def test_a_cpu_trains_in_bfloat16_only_where_that_is_sound_and_faster_or_asked_for(
+    native, settings, dtype, monkeypatch
+):
     monkeypatch.setattr(variational, "CPU_HAS_BFLOAT16", native)
     data = sites(np.random.default_rng(0).normal(size=(40, 128)))
     model = untrained(data, features=False, **({"filters": 45} | settings))

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tfstvae import bounds
-from tfstvae.backend import CPU_HAS_BFLOAT16, ON_GPU, Batch, Feed, Tensor, keras, ops
+from tfstvae.backend import CPU_HAS_BFLOAT16, JAX, ON_GPU, Batch, Feed, Tensor, keras, ops
 from tfstvae.data.schema import Covariates
 from tfstvae.layers import random
 from tfstvae.layers.anchored_frames import AnchoredFrames
@@ -49,7 +49,8 @@ class VariationalModel(NeuralForecaster):
         pretrained: whether an outlook of the default `width` and `context` starts from the shipped weights.
         kl_cycles: cycles of KL annealing; 0 or 4.
         precision: of training: `"float32"`, `"bfloat16"`, or `"auto"` for whichever is faster on the device.
-            Weights, the bound's sums, forecasts and `evaluate` stay in float32.
+            Weights, the bound's sums, forecasts and `evaluate` stay in float32. So does training under
+            TensorFlow on a CPU without AVX512-BF16.
         learning_rate: 0.007 or 0.001.
 
     >>> model = DSIVarConvLSTM(filters=4)
@@ -134,13 +135,13 @@ class VariationalModel(NeuralForecaster):
 
     @property
     def training_dtype(self) -> str:
+        # Without those instructions, or outside a graph, a CPU adds up the gradients of biases in bfloat16.
+        suits_cpu = CPU_HAS_BFLOAT16 and not self.run_eagerly
         if self.precision != "auto":
-            return self.precision
+            return self.precision if suits_cpu or ON_GPU or JAX else "float32"
         cells = self.domain.site_map.cells
         wide = not self.features and cells * self.filters**2 > 2**17
-        # Outside a graph, a CPU would add up the gradients of biases in bfloat16 too.
-        suits_cpu = CPU_HAS_BFLOAT16 and wide and not self.run_eagerly
-        return "bfloat16" if suits_cpu or (ON_GPU and cells >= 1024) else "float32"
+        return "bfloat16" if (suits_cpu and wide) or (ON_GPU and cells >= 1024) else "float32"
 
     def build_network(self) -> None:
         dtype = TrainingPolicy()
