@@ -224,8 +224,10 @@ def test_the_outlook_keeps_as_much_of_its_training_as_held_out_rows_bear_out(
     for epoch, score in enumerate(held_out):
         retreat.on_epoch_end(epoch, {"held_out": score})
     retreat.on_train_end()
-    for weight, start, share in zip(weights, starts, (kept, in_decoder, 1, 1), strict=True):
+    for weight, start, share in zip(weights[:2], starts[:2], (kept, in_decoder), strict=True):
         np.testing.assert_allclose(weight.numpy() - start, share, atol=1e-5)
+    for weight, start in zip(weights[2:], starts[2:], strict=True):
+        np.testing.assert_array_equal(weight.numpy(), start + 1)
 
 
 @pytest.mark.parametrize(

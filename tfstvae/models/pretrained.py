@@ -17,7 +17,6 @@ WIDTH, CONTEXT = 128, 12
 PACE = 1 / 7
 """The share of the learning rate at which a pretrained outlook learns."""
 DECODER_DAYS = 28
-"""With fewer days the decoder's blocks stay as shipped, as they would learn each day by heart."""
 KEPT, KEPT_IN_DECODER = ((0, 0.06), (0.7, 1)), ((0.05, 0.08), (0.3, 1))
 """Two relative gains on held-out rows, and the shares of a fit's changes that stay at them."""
 
@@ -30,6 +29,12 @@ def load_pretrained(outlook: Outlook) -> None:
             value[tuple(map(slice, stored[name].shape))] = stored[name]
             weight.assign(value)
     outlook.embedding.assign(0.1 * outlook.embedding)
+
+
+def freeze_for(outlook: Outlook, days: float) -> None:
+    """With few `days` of data the decoder's blocks stay as shipped, as they would learn each day by heart."""
+    for block in outlook.decoder:
+        block.trainable = days >= DECODER_DAYS
 
 
 class Retreat(keras.callbacks.Callback):

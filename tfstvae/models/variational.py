@@ -19,7 +19,7 @@ from tfstvae.layers.stochastic import StochasticLayer, one_of
 from tfstvae.models.evidence import frame_terms, held_out_evidence
 from tfstvae.models.forecaster import whole_number
 from tfstvae.models.neural import NeuralForecaster
-from tfstvae.models.pretrained import CONTEXT, DECODER_DAYS, PACE, WIDTH, PacedMuon, Retreat, load_pretrained
+from tfstvae.models.pretrained import CONTEXT, PACE, WIDTH, PacedMuon, Retreat, freeze_for, load_pretrained
 from tfstvae.models.selection import bounded
 from tfstvae.models.windows import Cutter, Table, Windows
 
@@ -151,9 +151,8 @@ class VariationalModel(NeuralForecaster):
             if self.features
             else PlainFrames(*sizes, self.filters, self.kernel_size, dtype=dtype)
         )
-        if isinstance(observation, AnchoredFrames) and self.head_start and observation.days < DECODER_DAYS:
-            for block in observation.outlook.decoder:
-                block.trainable = False
+        if isinstance(observation, AnchoredFrames) and self.head_start:
+            freeze_for(observation.outlook, observation.days)
 
         def side(filters: int, depth: int, semi_implicit: bool) -> StochasticLayer | None:
             if not self.latent:
