@@ -13,6 +13,7 @@ from tfstvae.data.schema import Schema
 from tfstvae.layers.anchored_frames import AnchoredFrames
 from tfstvae.layers.domain import Domain
 from tfstvae.layers.seasons import RECENT
+from tfstvae.layers.weighting import Weighting
 from tfstvae.models.pretrained import CONTEXT, WIDTH
 
 FITTED_SHARE = 0.7
@@ -55,7 +56,7 @@ def frames_for(shape: Shape) -> AnchoredFrames:
     schema = Schema.of(xr.DataArray(np.ones((len(times), shape.sites, 1)), coords, tuple(coords)))
     example = np.random.default_rng(0).integers(-9 * shape.signed, 9, (len(times), shape.sites))
     described = Domain.describe(schema, times[0], example + 0.5 * (not shape.whole), "auto", True, None)
-    frames = AnchoredFrames(Domain(**described), CONTEXT, 0, WIDTH, 0.0)
+    frames = AnchoredFrames(Domain(**described), CONTEXT, 0, WIDTH, Weighting())
     frames.outlook.embedding.assign(np.zeros(frames.outlook.embedding.shape))
     return frames
 

@@ -7,6 +7,7 @@ from simulated import TINY, counts, grid, sites, untrained
 import tfstvae as tv
 from tfstvae.backend import keras
 from tfstvae.layers.anchored_frames import LEAST_MARGIN
+from tfstvae.layers.seasons import RECENT
 from tfstvae.models.windows import Table, Windows
 
 pytestmark = pytest.mark.usefixtures("unoptimised_graphs")
@@ -141,19 +142,42 @@ def test_focus_weighs_the_first_step_above_the_third(focus, ratio):
     assert cost(0) / cost(2) == pytest.approx(ratio, rel=1e-3)
 
 
-def test_training_windows_read_neither_held_out_rows_nor_their_own_targets():
-    model = untrained(counts(900))
-    numbered = np.arange(900, dtype="float32")[:, None].repeat(5, 1)
-    windows = Windows(Table(numbered, np.zeros((900, 1, 0)), 0), model.cutter(), 64, 0, stop=700, steps=8)
+def numbered_windows(model, rows, stop, first_row=0):
+    """Training windows in which each value is the number of its row."""
+    values = np.arange(first_row, first_row + rows, dtype="float32")[:, None].repeat(5, 1)
+    table = Table(values, np.zeros((rows, 1, 0)), first_row)
+    return Windows(table, model.cutter(), 64, 0, stop=stop, steps=8)
+
+
+@pytest.mark.parametrize(("length", "stop"), [(900, 700), (130, 115), (165, 160)])
+def test_training_windows_read_neither_held_out_rows_nor_their_own_targets(length, stop):
+    model = untrained(counts(length))
+    windows = numbered_windows(model, length, stop)
     outlook = model.observation.outlook
     stretch = outlook.seasons.stretch
     for index in range(8):
         values = windows[index]["values"][..., 0]
-        assert np.nanmax(values) < 700
+        assert np.nanmax(values) < stop
         targets, lagged = values[:, outlook.seasons.steps], values[:, stretch:]
         rows = targets[:, :1] + np.arange(model.context)
-        np.testing.assert_array_equal(targets, np.where(rows < 700, rows, np.nan))
+        np.testing.assert_array_equal(targets, np.where(rows < stop, rows, np.nan))
         assert not (lagged[:, :, None] == targets[:, None]).any()
+
+
+@pytest.mark.parametrize(
+    ("days", "first_row", "both_ways"), [(6, 0, True), (7, 0, False), (15, 0, False), (6, 24 * 30, False)]
+)
+def test_only_in_a_history_of_under_a_week_does_a_window_read_days_on_both_sides(days, first_row, both_ways):
+    model = untrained(counts(24 * days))
+    seasons = model.observation.seasons
+    values = numbered_windows(model, 24 * days, 24 * days, first_row)[0]["values"][..., 0]
+    latest = values.reshape(64, -1, seasons.stretch)[..., RECENT - 1]
+    away = latest[:, 1:] - latest[:, :1]
+    assert ((away < 0).any(1) & (away > 0).any(1)).any() == both_ways
+    seen = ~np.isnan(away)
+    assert seen.mean() > (0.6 if both_ways else 0.25)
+    # Each lag keeps its hour and its weekday, counted back or, in a mirrored window, ahead.
+    assert (((away + seasons.lags) % 168 == 0) | ((away - seasons.lags) % 168 == 0))[seen].all()
 
 
 @pytest.mark.parametrize(

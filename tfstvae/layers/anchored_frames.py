@@ -21,6 +21,7 @@ from tfstvae.layers.observation import Observation
 from tfstvae.layers.outlook import Expected, Outlook
 from tfstvae.layers.scaling import Units, filled
 from tfstvae.layers.seasons import DAYS, RECENT, Seasons
+from tfstvae.layers.weighting import Weighting
 
 FAR_SHARE, MIRRORED_SHARE, HIDDEN_LAG_SHARE = 0.12, 0.3, 0.1
 AMPLE_VALUES, AMPLE_DAYS = 50_000, 56
@@ -42,11 +43,10 @@ def _latest_share(days: float, series: int) -> float:
 
 class AnchoredFrames(Observation):
     def __init__(
-        self, domain: Domain, context: int, latent: int, width: int, focus: float, **kwargs: Any
+        self, domain: Domain, context: int, latent: int, width: int, weighting: Weighting, **kwargs: Any
     ) -> None:
         super().__init__(domain, context, latent, **kwargs)
-        emphasis = np.arange(1, context + 1, dtype="float32")[:, None] ** -focus
-        self.step_weights = emphasis / emphasis.mean()
+        self.weighting = weighting
         self.seasons = Seasons(domain, context)
         self.outlook = Outlook(domain, self.seasons, width)
         self.history_needed, self.lead_in = self.seasons.history_needed, RECENT
@@ -102,6 +102,7 @@ class AnchoredFrames(Observation):
         ahead = rows - origins[:, None, None]
         visible = (ahead < 0) | (mirrored[:, None, None] & (ahead >= self.seasons.smoothed))
         if random is not None:
+            rows, visible = self.seasons.wrapped(rows, visible)
             visible[:, 1:] &= random.random((count, rows.shape[1] - 1, 1)) > HIDDEN_LAG_SHARE
         visible[:, 0] = True
         return rows.reshape(count, -1), visible.reshape(count, -1)
@@ -129,8 +130,11 @@ class AnchoredFrames(Observation):
         mask = seen * scaling.varies
         marginal = Marginal(self.domain.output_kind, *expected[:4])
         log_prob = marginal.log_prob(values)
-        pinball = marginal.pinball(values)
-        losses = -log_prob * mask if pinball is None else 2 * pinball * mask / scaling.typical_size
+        if marginal.at_knots is None:
+            losses = -log_prob * mask
+        else:
+            losses = 2 * marginal.pinball(values) * mask / scaling.typical_size
+            losses = self.weighting.balanced(losses, marginal.at_knots, mask) if training else losses
         level = ops.stop_gradient(
             marginal.level(values, random.uniform(ops.shape(values), random.fold(seed, 1)))
         )
@@ -138,7 +142,7 @@ class AnchoredFrames(Observation):
             "surprise": score_of(level) * mask,
             "mask": mask,
             "log_prob": ops.stop_gradient(log_prob),
-            "outlook": ops.mean(losses * self.step_weights, (1, 2)),
+            "outlook": ops.mean(losses * self.weighting.by_step(self.context), (1, 2)),
         }
 
     def calibrate(self, held_out: Batch, trained: Batch) -> None:

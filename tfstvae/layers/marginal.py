@@ -89,12 +89,15 @@ class Marginal:
         values = either(self.support.binary, lambda: ops.minimum(values, 1.0), lambda: values)
         return either(self.support.whole, lambda: ops.round(values), lambda: values)
 
-    def pinball(self, values: Tensor) -> Tensor | None:
-        """About half the CRPS, in raw units, from the quantiles at `KNOTS`; None if there are none."""
+    @cached_property
+    def at_knots(self) -> Tensor | None:
+        """The raw quantiles at `KNOTS`, along a first axis; None if they have no closed form."""
         knots = self.likelihood.knots(self.loc, self.scale, self.shape)
-        if knots is None:
-            return None
-        quantiles = self.units.decode(knots)
+        return None if knots is None else self.units.decode(knots)
+
+    def pinball(self, values: Tensor) -> Tensor:
+        """About half the CRPS, in raw units, from `at_knots`."""
+        quantiles: Tensor = self.at_knots
         # At an observed zero, a quantile below zero is as good as zero. The small rest stops it drifting.
         excused = 0.95 * ops.cast((values <= 0) & self.support.nonnegative, "float32")
         error = values - quantiles - excused * ops.relu(-quantiles)

@@ -29,6 +29,7 @@ class Seasons:
         self.ages = (self.lags / self.lags[0]).astype("float32")
         self.weekly = (self.lags % (short * cycle) == 0).astype("float32")
         self.season = short * cycle if self.weekly.sum() > 1 else int(self.lags[0])
+        self.length, self.week = domain.length, short * cycle
         self.margin = min(max(1, short // 96), RECENT // 2)
         self.reach = min(short // 32 * 2, 18)
         """How many steps earlier or later in its day an analog may lie."""
@@ -51,3 +52,19 @@ class Seasons:
         # A far block looks back by whole seasons first, to rows that are in the past.
         folded = skips[:, None, None] // self.season * self.season * ahead
         return xp.concatenate([own, self.clock.earlier(own, direction * self.lags[:, None] + folded, xp)], 1)
+
+    def wrapped(self, rows: np.ndarray, visible: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Training's `rows`, where lags that miss a history of under a week come round from its other end.
+
+        Each window then reads all other days, as a forecast will. In a longer history the oldest lags would
+        become the days just ahead, and give a trend away.
+        """
+        if self.length >= self.week:
+            return rows, visible
+        own, around = rows[:, :1], rows % self.week
+        inside = (rows >= 0) & (rows < self.length)
+        # A later `fit` may bring windows from outside that history, whose lags are where they should be.
+        missed = ~inside & inside[:, :1, RECENT - 1 : RECENT]
+        missed[:, 0] = False
+        clear = (around < own[..., :1]) | (around > own[..., -1:])
+        return np.where(missed, around, rows), np.where(missed, clear, visible)

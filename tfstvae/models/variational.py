@@ -16,6 +16,7 @@ from tfstvae.layers.plain_frames import PlainFrames
 from tfstvae.layers.precision import TrainingPolicy
 from tfstvae.layers.recurrence import Inference, Recurrence
 from tfstvae.layers.stochastic import StochasticLayer, one_of
+from tfstvae.layers.weighting import Weighting
 from tfstvae.models.evidence import frame_terms, held_out_evidence
 from tfstvae.models.forecaster import whole_number
 from tfstvae.models.neural import NeuralForecaster
@@ -46,6 +47,8 @@ class VariationalModel(NeuralForecaster):
         prior_filters, prior_depth: the prior's own sizes, where they differ from the posterior's.
         width: units of the outlook's layers.
         focus: the outlook's loss at step `k` ahead counts `k ** -focus` times. 0 treats all steps alike.
+        balance: a value's loss trains the outlook in proportion to its interval's `width ** -balance`.
+            0 treats all values alike, so that the busiest count the most.
         pretrained: whether an outlook of the default `width` and `context` starts from the shipped weights.
         kl_cycles: cycles of KL annealing; 0 or 4.
         precision: of training: `"float32"`, `"bfloat16"`, or `"auto"` for whichever is faster on the device.
@@ -76,7 +79,8 @@ class VariationalModel(NeuralForecaster):
         prior_filters: int | None = None,
         prior_depth: int | None = None,
         width: int = WIDTH,
-        focus: float = 0.0,
+        focus: float = 0.75,
+        balance: float = 1.0,
         pretrained: bool = True,
         kl_cycles: int | None = None,
         precision: str = "auto",
@@ -91,7 +95,7 @@ class VariationalModel(NeuralForecaster):
         if features:
             self.cooling_share = 0.7
         self.pretrained = one_of("pretrained", pretrained, (True, False))
-        self.focus = bounded("focus", focus)
+        self.focus, self.balance = bounded("focus", focus), bounded("balance", balance)
         self.head_start = pretrained and (width, context) == (WIDTH, CONTEXT)
         self.logged = ("loss", "bound", "log_likelihood", "kl", "b_k", *(("outlook",) if features else ()))
         super().__init__(learning_rate=chosen(learning_rate, 7e-3, 1e-3), **shared)
@@ -115,7 +119,7 @@ class VariationalModel(NeuralForecaster):
     def settings(self) -> dict[str, Any]:
         names = ["features", "filters", "depth", "latent", "context", "cell", "cells", "kernel_size", "noise"]
         names += ["noise_distribution", "prior_filters", "prior_depth", "width", "pretrained"]
-        names += ["focus", "kl_cycles", "precision"]
+        names += ["focus", "balance", "kl_cycles", "precision"]
         mixing = {"mixing": [self.posterior_draws, self.prior_draws]}
         return super().settings() | {name: getattr(self, name) for name in names} | mixing
 
@@ -147,7 +151,7 @@ class VariationalModel(NeuralForecaster):
         dtype = TrainingPolicy()
         sizes = (self.domain, self.context, self.latent)
         observation: Observation = (
-            AnchoredFrames(*sizes, self.width, self.focus, dtype=dtype)
+            AnchoredFrames(*sizes, self.width, Weighting(self.focus, self.balance), dtype=dtype)
             if self.features
             else PlainFrames(*sizes, self.filters, self.kernel_size, dtype=dtype)
         )
