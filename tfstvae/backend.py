@@ -162,6 +162,14 @@ def feed(batches: keras.utils.PyDataset) -> Feed:
     return dataset.apply(tf.data.experimental.assert_cardinality(len(batches))).with_options(options)
 
 
+def batch_sum(values: Tensor) -> Tensor:
+    """The sum of `values` over a training step's whole batch, of which a replica has only a part."""
+    total = ops.sum(values)
+    if JAX or not tf.distribute.has_strategy():
+        return total
+    return tf.distribute.get_replica_context().all_reduce("SUM", total)
+
+
 def _apply(optimizer: keras.optimizers.Optimizer, gradients: list[Tensor], weights: list[Any]) -> None:
     """Make the update that one replica would make from the sum of the replicas' gradients."""
     replica = tf.distribute.get_replica_context()

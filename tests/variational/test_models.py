@@ -265,6 +265,7 @@ def test_bad_requests_are_refused(fitted, tmp_path):
         (lambda: tv.zoo.create("convlstm_var"), "dsi_var_convlstm"),
         (lambda: tv.zoo.create(likelihood="poisson"), "negative_binomial"),
         (lambda: tv.zoo.create(filter=3), "filters"),
+        (lambda: tv.zoo.create(balance=100), "balance must be a number of at least 0 and below 4"),
         (lambda: tv.zoo.create(mixing=0), "mixing"),
         (lambda: tv.zoo.create().fit(data[:10]), "too short"),
         (lambda: tv.zoo.create().fit(data * np.nan), "too short"),

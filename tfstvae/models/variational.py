@@ -48,7 +48,7 @@ class VariationalModel(NeuralForecaster):
         width: units of the outlook's layers.
         focus: the outlook's loss at step `k` ahead counts `k ** -focus` times. 0 treats all steps alike.
         balance: a value's loss trains the outlook in proportion to its interval's `width ** -balance`.
-            0 treats all values alike, so that the busiest count the most.
+            0 treats all values alike, so that the busiest count the most. It must be below 4.
         pretrained: whether an outlook of the default `width` and `context` starts from the shipped weights.
         kl_cycles: cycles of KL annealing; 0 or 4.
         precision: of training: `"float32"`, `"bfloat16"`, or `"auto"` for whichever is faster on the device.
@@ -95,7 +95,7 @@ class VariationalModel(NeuralForecaster):
         if features:
             self.cooling_share = 0.7
         self.pretrained = one_of("pretrained", pretrained, (True, False))
-        self.focus, self.balance = bounded("focus", focus), bounded("balance", balance)
+        self.focus, self.balance = bounded("focus", focus), bounded("balance", balance, 4)
         self.head_start = pretrained and (width, context) == (WIDTH, CONTEXT)
         self.logged = ("loss", "bound", "log_likelihood", "kl", "b_k", *(("outlook",) if features else ()))
         super().__init__(learning_rate=chosen(learning_rate, 7e-3, 1e-3), **shared)
