@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from tfstvae.backend import Tensor
+from tfstvae.layers.convolution import Conv2D
 
 
 class _ConvCell(keras.layers.Layer):
@@ -18,11 +19,9 @@ class _ConvCell(keras.layers.Layer):
         self.kernel_size = kernel_size
         self.state_size = [filters] * self.state_count
 
-    def _convolution(self, input_shape: Sequence[int], gates: int) -> keras.layers.Conv2D:
+    def _convolution(self, input_shape: Sequence[int], gates: int) -> Conv2D:
         self.grid = tuple(input_shape[1:3])
-        layer = keras.layers.Conv2D(
-            gates * self.filters, self.kernel_size, padding="same", dtype=self.dtype_policy
-        )
+        layer = Conv2D(gates * self.filters, self.kernel_size, dtype=self.dtype_policy)
         layer.build((None, *self.grid, input_shape[-1] + self.filters))
         return layer
 

@@ -7,6 +7,7 @@ from keras import ops
 
 from tfstvae.backend import Batch, Tensor
 from tfstvae.layers import random
+from tfstvae.layers.convolution import Conv2D
 from tfstvae.layers.domain import Domain
 from tfstvae.layers.marginal import Marginal
 from tfstvae.layers.observation import Observation, with_known
@@ -22,8 +23,8 @@ class PlainFrames(Observation):
         super().__init__(domain, context, latent, **kwargs)
         self.warmup = self.history_needed = context
 
-        def convolution(width: int, activation: str | None) -> keras.layers.Conv2D:
-            return keras.layers.Conv2D(width, kernel_size, padding="same", activation=activation, **kwargs)
+        def convolution(width: int, activation: str | None) -> Conv2D:
+            return Conv2D(width, kernel_size, activation=activation, **kwargs)
 
         self.embed_frame = convolution(filters, "relu")
         outputs = domain.site_map.variable_count * domain.output_kind.size

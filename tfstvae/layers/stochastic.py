@@ -9,6 +9,7 @@ from keras import ops
 
 from tfstvae.backend import Tensor
 from tfstvae.layers import random
+from tfstvae.layers.convolution import Conv2D
 
 NOISE_SIZE = 4
 DENSE_UNITS = 32
@@ -83,11 +84,10 @@ class StochasticLayer(keras.layers.Layer):
         small = keras.initializers.VarianceScaling(0.01)
         self.head = self._dense(width, 2 * self.latent, kernel_initializer=small)
 
-    def _convolution(self, width: int, activation: str | None, use_bias: bool = True) -> keras.layers.Conv2D:
-        layer = keras.layers.Conv2D(
+    def _convolution(self, width: int, activation: str | None, use_bias: bool = True) -> Conv2D:
+        layer = Conv2D(
             self.filters,
             self.kernel_size,
-            padding="same",
             activation=activation,
             use_bias=use_bias,
             dtype=self.dtype_policy,

@@ -8,6 +8,7 @@ import numpy as np
 from keras import ops
 
 from tfstvae.backend import Tensor
+from tfstvae.layers.convolution import Conv2D
 from tfstvae.models.baselines.autoregressive import Autoregressive
 from tfstvae.models.baselines.lags import Step
 from tfstvae.models.forecaster import whole_number
@@ -39,8 +40,8 @@ class OnMaps(Autoregressive):
     def output_channels(self) -> int:
         return self.domain.site_map.variable_count * self.domain.output_kind.size
 
-    def convolution(self, activation: str | None = "relu") -> keras.layers.Conv2D:
-        return keras.layers.Conv2D(self.filters, self.kernel_size, padding="same", activation=activation)
+    def convolution(self, activation: str | None = "relu") -> Conv2D:
+        return Conv2D(self.filters, self.kernel_size, activation=activation)
 
     def output_layer(self, size: int | None = None) -> keras.layers.Dense:
         """A linear layer that starts near zero, and by default gives a cell's outputs."""
