@@ -10,10 +10,8 @@ from tfstvae.layers.convolution import Conv2D
 @pytest.mark.parametrize("size", [2, 3, 4, 5])
 @pytest.mark.parametrize("rows", [1, 2, 4])
 def test_values_and_gradients_are_those_of_the_plain_convolution(rows, size):
-    layer, maps = (
-        Conv2D(3, size),
-        tf.constant(np.random.default_rng(0).normal(size=(2, rows, 6, 2)), "float32"),
-    )
+    layer = Conv2D(3, size)
+    maps = tf.constant(np.random.default_rng(0).normal(size=(2, rows, 6, 2)), "float32")
     layer.build(maps.shape)
     results = []
     for convolve in (layer, lambda maps: tf.nn.conv2d(maps, layer.kernel.value, 1, "SAME")):

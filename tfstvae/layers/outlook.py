@@ -129,9 +129,9 @@ class Outlook(keras.layers.Layer):
         self.running_means = np.float32((abs(offsets) <= seasons.margin) / (2 * seasons.margin + 1))
         self.slopes = np.float32(2 * np.sign(offsets) * (abs(offsets) == seasons.margin))
         self.rivals = _rivals(seasons.ages)
-        short, cycle = domain.schema.seasons
+        short = domain.schema.seasons[0]
         # A calendar feature that has come round only a few times names a date, and would be learned by heart.
-        self.weekday_gain = 0.5 * (domain.length > 4 * short * cycle)
+        self.weekday_gain = 0.5 * (domain.length > 4 * seasons.week)
         self.wave_gain = float(short > 1 or domain.length * domain.clock.step > 2 * 365 * 86_400)
         self.built = True
 

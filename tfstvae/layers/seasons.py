@@ -23,13 +23,13 @@ class Seasons:
     def __init__(self, domain: Domain, context: int) -> None:
         self.clock, self.context = domain.clock, context
         short, cycle = domain.schema.seasons
+        self.length, self.week = domain.length, short * cycle
         days = range(short, (DAYS + 1) * short, short) if short > 1 else ()
-        lags = sorted({*days, *range(short * cycle, (WEEKS + 1) * short * cycle, short * cycle)})
+        lags = sorted({*days, *range(self.week, (WEEKS + 1) * self.week, self.week)})
         self.lags = np.array([lag for lag in lags if lag < domain.length + short] or lags[:1], "int32")
         self.ages = (self.lags / self.lags[0]).astype("float32")
-        self.weekly = (self.lags % (short * cycle) == 0).astype("float32")
-        self.season = short * cycle if self.weekly.sum() > 1 else int(self.lags[0])
-        self.length, self.week = domain.length, short * cycle
+        self.weekly = (self.lags % self.week == 0).astype("float32")
+        self.season = self.week if self.weekly.sum() > 1 else int(self.lags[0])
         self.margin = min(max(1, short // 96), RECENT // 2)
         self.reach = min(short // 32 * 2, 18)
         """How many steps earlier or later in its day an analog may lie."""
@@ -56,8 +56,8 @@ class Seasons:
     def wrapped(self, rows: np.ndarray, visible: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Training's `rows`, where lags that miss a history of under a week come round from its other end.
 
-        Each window then reads all other days, as a forecast will. In a longer history the oldest lags would
-        become the days just ahead, and give a trend away.
+        The nearer the history is to a week, the more of its other days a window reads, as a forecast does.
+        In a longer history the oldest lags would become the days just ahead, and give a trend away.
         """
         if self.length >= self.week:
             return rows, visible

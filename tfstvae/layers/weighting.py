@@ -6,9 +6,11 @@ import numpy as np
 from keras import ops
 
 from tfstvae.backend import Tensor, batch_sum
+from tfstvae.layers.likelihoods import KNOTS
 
 FLOOR = 0.3
 """Added to each relative width, so that near-certain values, as at a closed shop, do not take over."""
+_LOW, _HIGH = (int(np.abs(KNOTS - score).argmin()) for score in (-1, 1))
 
 
 class Weighting(NamedTuple):
@@ -26,7 +28,7 @@ class Weighting(NamedTuple):
         Otherwise the busiest sites and hours would give most of the gradient, and be learned by heart.
         The weights do not depend on what was observed, so the true quantiles still do best.
         """
-        widths = ops.stop_gradient(ops.abs(quantiles[-3] - quantiles[2]) * mask)
+        widths = ops.stop_gradient(ops.abs(quantiles[_HIGH] - quantiles[_LOW]) * mask)
         relative = ops.divide_no_nan(widths * batch_sum(mask), batch_sum(widths))
         weights = ops.power((1 + FLOOR) / (relative + FLOOR), self.balance)
         return losses + (weights - 1) * (losses - ops.stop_gradient(losses))
