@@ -16,6 +16,7 @@ from keras import ops
 from tfstvae.backend import Batch, Tensor, scan
 from tfstvae.layers import random
 from tfstvae.layers.domain import Domain
+from tfstvae.layers.hindsight import AGES, Hindsight, trust_for
 from tfstvae.layers.marginal import Marginal, level_of, score_of
 from tfstvae.layers.observation import Observation
 from tfstvae.layers.outlook import Expected, Outlook
@@ -53,6 +54,7 @@ class AnchoredFrames(Observation):
         self.day = max(domain.schema.seasons[0], RECENT)
         self.days = domain.length / self.day
         self.latest_share = _latest_share(self.days, domain.series)
+        self.trust = trust_for(self.days, domain.series)
         small = keras.initializers.VarianceScaling(0.01)
         self.dependence = keras.layers.Dense(1 + latent, kernel_initializer=small, dtype="float32")
         self.correction = keras.layers.Dense(
@@ -236,19 +238,32 @@ class AnchoredFrames(Observation):
         log_density = -0.5 * ops.square(noise) - log_width - ops.log(notes["rest"])
         return notes["outside"] + ops.sum(log_density * notes["mask"], (2, 3, 4))
 
+    def _look_back(self, request: Batch) -> Hindsight:
+        origin, origins = request["origin"], request["origin"] - AGES
+        rows = self.seasons.rows(origins, ops.zeros_like(origins))
+        # The outcomes are known up to now, and the lags only as far as each forecast knew them.
+        known = ops.concatenate([rows[:, :1] < origin, rows[:, 1:] < origins[:, None, None]], 1)
+        batch = self.domain.cut(request, *(ops.reshape(part, (len(AGES), -1)) for part in (rows, known)))
+        expected, scored = self.surprises(batch, ops.zeros(2, "int32"), False)
+        return Hindsight(expected.features, scored["surprise"], scored["mask"])
+
     def expect(self, request: Batch, horizon: Tensor) -> Batch:
-        origin = request["origin"]
+        origin, hindsight = request["origin"], self._look_back(request) if self.trust else None
 
         def block(_: Any, skip: Tensor) -> tuple[Any, list[Tensor]]:
             rows = ops.reshape(self.seasons.rows(origin[None], skip[None]), (1, -1))
             expected = self.outlook.expect(self.domain.cut(request, rows, rows < origin))
             columns = [expected.loc, expected.scale, expected.units.centre, expected.units.spread]
             columns = [ops.broadcast_to(column, ops.shape(expected.loc))[..., None] for column in columns]
-            return (), [ops.concatenate([*columns, expected.shape, *self._dependence(expected)], -1)[0]]
+            shift = ops.zeros_like(columns[0])
+            if hindsight:
+                shift = self.trust * hindsight.shift(expected.features, self.domain.scaling.varies, skip)
+            columns = [shift, *columns, expected.shape, *self._dependence(expected)]
+            return (), [ops.concatenate(columns, -1)[0]]
 
         _, (table,) = scan(block, (), ops.arange(0, horizon, self.context, dtype="int32"))
         table = ops.reshape(table, (-1, *table.shape[2:]))[:horizon]
-        size = 2 + self.domain.output_kind.size
+        size = 3 + self.domain.output_kind.size
         carry = self.domain.site_map.to_grid(table[..., size : size + 1])
         carry = ops.concatenate([ops.zeros_like(carry[:1]), carry[1:]])
         notes = {"marginal": table[..., :size], "carry": carry, "known": ops.cast(carry, self.compute_dtype)}
@@ -274,11 +289,11 @@ class AnchoredFrames(Observation):
         ranks = ops.cast(ops.transpose(ops.argsort(ops.argsort(by_series))), "float32")
         level = (ranks + random.uniform(ranks.shape, random.fold(seed, 1))) / ranks.shape[0]
         table = notes["marginal"][0]
-        loc, scale, centre, spread = ops.unstack(table[:, :4], axis=-1)
+        shift, loc, scale, centre, spread = ops.unstack(table[:, :5], axis=-1)
         marginal = Marginal(
-            self.domain.output_kind, loc, scale, table[:, 4:], Units(centre, spread, scaling.root)
+            self.domain.output_kind, loc, scale, table[:, 5:], Units(centre, spread, scaling.root)
         )
-        values = marginal.quantile(level_of(score_of(level) * self.widening))
+        values = marginal.quantile(level_of(score_of(level) * self.widening + shift))
 
         seen = ops.broadcast_to(site_map.to_grid(scaling.varies[:, None]), mean.shape)
         evidence = self._evidence(surprise * seen, innovation * seen, seen)

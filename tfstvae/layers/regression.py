@@ -17,6 +17,11 @@ RIDGE = 0.02
 NEIGHBOUR_SHARE = 2.0
 
 
+def products_of(rows: Tensor) -> Tensor:
+    """Each pair of rows' inner product, kept finite: a solver that fails would fail a whole served batch."""
+    return ops.nan_to_num(ops.matmul(rows, ops.swapaxes(rows, -2, -1)), posinf=0.0, neginf=0.0)
+
+
 class Emphasis(NamedTuple):
     """What a regression listens to in the recent steps."""
 
@@ -58,8 +63,7 @@ class Regression:
         self._table = table * (size * ops.rsqrt(1 + squares * ops.square(size / limit)))
 
         rows = ops.reshape(ops.swapaxes(self._table, 1, 2), (-1, lags + 2, series * steps))
-        # A solver that fails would fail the other windows of a served batch too.
-        products = ops.nan_to_num(ops.matmul(rows, ops.swapaxes(rows, 1, 2)), posinf=0.0, neginf=0.0)
+        products = products_of(rows)
         gram, identity = products[:, :-1, :-1], np.eye(lags + 1, dtype="float32")
         typical = ops.sum((gram * identity)[:, :lags], (1, 2), keepdims=True) / lags
         ridge = (RIDGE + 10 / (series * steps)) * typical + 1e-4 * gram + 1e-6
