@@ -14,7 +14,7 @@ import tfstvae as tv
 
 sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("tests", "tests/serving")]
 from runtimes import c_library, compare, cpp_loader
-from simulated import grid
+from simulated import counts, grid
 from toys import city, tiny
 
 MODELS = ["dsi_var_convlstm", "si_var_convlstm", "si_prior_var_convlstm", "var_convlstm", "convlstm"]
@@ -24,7 +24,7 @@ if __name__ == "__main__":
     parser.add_argument("--library")
     parser.add_argument("--models", nargs="+", default=MODELS)
     args = parser.parse_args()
-    layouts = {"sites": city(), "grid": (grid(400), None)}
+    layouts = {"sites": city(), "grid": (grid(400), None), "hindsight": (counts(200, 120), None)}
     with tempfile.TemporaryDirectory() as scratch:
         loader = cpp_loader(Path(scratch))
         for name, (layout, (data, covariates)) in itertools.product(args.models, layouts.items()):

@@ -56,7 +56,7 @@ def frames_for(shape: Shape) -> AnchoredFrames:
     schema = Schema.of(xr.DataArray(np.ones((len(times), shape.sites, 1)), coords, tuple(coords)))
     example = np.random.default_rng(0).integers(-9 * shape.signed, 9, (len(times), shape.sites))
     described = Domain.describe(schema, times[0], example + 0.5 * (not shape.whole), "auto", True, None)
-    frames = AnchoredFrames(Domain(**described), CONTEXT, 0, WIDTH, Weighting())
+    frames = AnchoredFrames(Domain(**described), CONTEXT, 0, WIDTH, Weighting(), hindsight=False)
     frames.outlook.embedding.assign(np.zeros(frames.outlook.embedding.shape))
     return frames
 

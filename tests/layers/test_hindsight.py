@@ -63,7 +63,7 @@ def test_only_short_fits_of_many_series_take_it(days, series, trust):
 
 
 @pytest.mark.usefixtures("unoptimised_graphs")
-def test_a_forecast_follows_sites_that_keep_outrunning_the_outlook(monkeypatch):
+def test_a_forecast_follows_sites_that_keep_outrunning_the_outlook():
     data = counts(250, 200).astype(float)
     growth = np.exp(0.04 * np.arange(-226, 24).clip(0)[:, None, None] * np.linspace(-1, 1, 200)[:, None])
     changed = np.rint(data * growth)
@@ -71,6 +71,5 @@ def test_a_forecast_follows_sites_that_keep_outrunning_the_outlook(monkeypatch):
     def error(model):
         return float(np.abs(model.forecast(changed[:-8], 8, 100).mean() - changed[-8:]).mean())
 
-    corrected = error(untrained(data[:-24], context=12))
-    monkeypatch.setattr("tfstvae.layers.anchored_frames.trust_for", lambda days, series: 0)
-    assert corrected < 0.95 * error(untrained(data[:-24], context=12))
+    corrected, plain = (error(untrained(data[:-24], context=12, hindsight=on)) for on in (True, False))
+    assert corrected < 0.95 * plain

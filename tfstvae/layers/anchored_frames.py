@@ -44,7 +44,14 @@ def _latest_share(days: float, series: int) -> float:
 
 class AnchoredFrames(Observation):
     def __init__(
-        self, domain: Domain, context: int, latent: int, width: int, weighting: Weighting, **kwargs: Any
+        self,
+        domain: Domain,
+        context: int,
+        latent: int,
+        width: int,
+        weighting: Weighting,
+        hindsight: bool,
+        **kwargs: Any,
     ) -> None:
         super().__init__(domain, context, latent, **kwargs)
         self.weighting = weighting
@@ -54,7 +61,7 @@ class AnchoredFrames(Observation):
         self.day = max(domain.schema.seasons[0], RECENT)
         self.days = domain.length / self.day
         self.latest_share = _latest_share(self.days, domain.series)
-        self.trust = trust_for(self.days, domain.series)
+        self.trust = trust_for(self.days, domain.series) if hindsight else 0.0
         small = keras.initializers.VarianceScaling(0.01)
         self.dependence = keras.layers.Dense(1 + latent, kernel_initializer=small, dtype="float32")
         self.correction = keras.layers.Dense(

@@ -49,6 +49,7 @@ class VariationalModel(NeuralForecaster):
         focus: the outlook's loss at step `k` ahead counts `k ** -focus` times. 0 treats all steps alike.
         balance: a value's loss trains the outlook in proportion to its interval's `width ** -balance`.
             0 treats all values alike, so that the busiest count the most. It must be below 4.
+        hindsight: whether a short fit of many series corrects each forecast by its latest errors.
         pretrained: whether an outlook of the default `width` and `context` starts from the shipped weights.
         kl_cycles: cycles of KL annealing; 0 or 4.
         precision: of training: `"float32"`, `"bfloat16"`, or `"auto"` for whichever is faster on the device.
@@ -81,6 +82,7 @@ class VariationalModel(NeuralForecaster):
         width: int = WIDTH,
         focus: float = 0.75,
         balance: float = 1.0,
+        hindsight: bool = True,
         pretrained: bool = True,
         kl_cycles: int | None = None,
         precision: str = "auto",
@@ -95,6 +97,7 @@ class VariationalModel(NeuralForecaster):
         if features:
             self.cooling_share = 0.7
         self.pretrained = one_of("pretrained", pretrained, (True, False))
+        self.hindsight = one_of("hindsight", hindsight, (True, False))
         self.focus, self.balance = bounded("focus", focus), bounded("balance", balance, 4)
         self.head_start = pretrained and (width, context) == (WIDTH, CONTEXT)
         self.logged = ("loss", "bound", "log_likelihood", "kl", "b_k", *(("outlook",) if features else ()))
@@ -119,7 +122,7 @@ class VariationalModel(NeuralForecaster):
     def settings(self) -> dict[str, Any]:
         names = ["features", "filters", "depth", "latent", "context", "cell", "cells", "kernel_size", "noise"]
         names += ["noise_distribution", "prior_filters", "prior_depth", "width", "pretrained"]
-        names += ["focus", "balance", "kl_cycles", "precision"]
+        names += ["focus", "balance", "hindsight", "kl_cycles", "precision"]
         mixing = {"mixing": [self.posterior_draws, self.prior_draws]}
         return super().settings() | {name: getattr(self, name) for name in names} | mixing
 
@@ -151,7 +154,9 @@ class VariationalModel(NeuralForecaster):
         dtype = TrainingPolicy()
         sizes = (self.domain, self.context, self.latent)
         observation: Observation = (
-            AnchoredFrames(*sizes, self.width, Weighting(self.focus, self.balance), dtype=dtype)
+            AnchoredFrames(
+                *sizes, self.width, Weighting(self.focus, self.balance), self.hindsight, dtype=dtype
+            )
             if self.features
             else PlainFrames(*sizes, self.filters, self.kernel_size, dtype=dtype)
         )
