@@ -24,7 +24,8 @@ if __name__ == "__main__":
     parser.add_argument("--library")
     parser.add_argument("--models", nargs="+", default=MODELS)
     args = parser.parse_args()
-    layouts = {"sites": city(), "grid": (grid(400), None), "hindsight": (counts(200, 120), None)}
+    # Among that many whole numbers, two runtimes would round a few differently.
+    layouts = {"sites": city(), "grid": (grid(400), None), "hindsight": (counts(200, 120) + 0.5, None)}
     with tempfile.TemporaryDirectory() as scratch:
         loader = cpp_loader(Path(scratch))
         for name, (layout, (data, covariates)) in itertools.product(args.models, layouts.items()):
