@@ -9,7 +9,6 @@ Each finished run is a line in `--out`, and is not run again.
 
 import argparse
 import itertools
-import json
 import time
 from functools import partial
 from pathlib import Path
@@ -20,6 +19,7 @@ from runs import Row, once, parser_for, summary
 from tasks import HORIZON, TASKS, Task
 
 import tfstvae as tv
+from tfstvae.cli.options import setting
 
 IDEAS = {
     "no latent": ("var_convlstm", {"latent": 0}),
@@ -79,20 +79,20 @@ def main() -> None:
     parser.add_argument("--tasks", nargs="+", default=list(TASKS), choices=TASKS)
     parser.add_argument("--models", nargs="+", default=[tv.zoo.DEFAULT], choices=tv.zoo.MODELS)
     parser.add_argument("--epochs", type=int, help="default: each model's own choice")
-    parser.add_argument("--settings", type=json.loads, default={}, help="of the models, as JSON")
+    parser.add_argument("--set", type=setting, nargs="+", default=[], metavar="KEY=VALUE", help="settings")
     parser.add_argument("--ideas", action="store_true", help="no latent, Var, SI, semi-implicit prior, DSI")
     parser.add_argument("--validation", action="store_true", help="score the span before the test span")
     args = parser.parse_args()
     variants = IDEAS if args.ideas else {name: (name, {}) for name in args.models}
     setup = f"{'validation' if args.validation else 'test'}{'-ideas' * args.ideas}-{args.epochs or 'auto'}"
-    setup += "".join(f"-{name}={value}" for name, value in args.settings.items())
+    setup += "".join(f"-{name}={value}" for name, value in args.set)
     rows = []
     for seed, task_name, (label, (name, settings)) in itertools.product(
         args.seeds, args.tasks, variants.items()
     ):
         task = TASKS[task_name].validation() if args.validation else TASKS[task_name]
         key = {"setup": setup, "task": task_name, "model": label, "seed": seed}
-        rows.append(once(args.out, key, partial(run, task, name, settings | args.settings, seed, args)))
+        rows.append(once(args.out, key, partial(run, task, name, settings | dict(args.set), seed, args)))
     print(summary(rows, ["task", "model"], spread="crps"))
 
 
