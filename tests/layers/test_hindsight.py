@@ -14,11 +14,13 @@ SERIES, STEPS, SIZE = 150, 12, 3
 PAST = np.broadcast_to((np.arange(STEPS) < AGES[:, None])[..., None], (len(AGES), STEPS, SERIES))
 
 
-def shift(earlier, surprises, mask, features, skip=0):
+def shift(earlier, surprises, mask, features, skip=0, trust=1):
     """The (step, series) correction of one block."""
-    hindsight = Hindsight(*(ops.convert_to_tensor(part, "float32") for part in (earlier, surprises, mask)))
-    shifts = hindsight.shift(np.float32(features[None]), np.ones(SERIES, "float32"), np.int32(skip))
-    return shifts.numpy()[0, ..., 0]
+    parts = (ops.convert_to_tensor(part, "float32") for part in (earlier, surprises, mask))
+    shifts = Hindsight(*parts, trust).shift(
+        np.float32(features[None]), np.ones(SERIES, "float32"), np.int32(skip)
+    )
+    return shifts.numpy()[0]
 
 
 def drawn(seed):
@@ -39,8 +41,8 @@ def test_it_agrees_with_scikit_learns_ridge_on_the_series_in_sight(seed, seen):
     penalty = (AMPLE_SERIES / seen) ** 2 * np.mean(weights @ x**2)
     slopes = Ridge(penalty, fit_intercept=False).fit(x, y, weights).coef_
     wanted = ((features - features.mean(0)) @ slopes).T + CITY_SHARE * shared
-    found = shift(earlier, surprises, PAST & (np.arange(SERIES) < seen), features)
-    np.testing.assert_allclose(found, wanted, atol=1e-4)
+    found = shift(earlier, surprises, PAST & (np.arange(SERIES) < seen), features, trust=0.5)
+    np.testing.assert_allclose(found, wanted / 2, atol=1e-4)
 
 
 def test_no_outcome_gives_no_correction():

@@ -21,11 +21,11 @@ from tfstvae.layers.marginal import Marginal, level_of, score_of
 from tfstvae.layers.observation import Observation
 from tfstvae.layers.outlook import Expected, Outlook
 from tfstvae.layers.scaling import Units, filled
-from tfstvae.layers.seasons import DAYS, RECENT, Seasons
+from tfstvae.layers.seasons import AMPLE_DAYS, DAYS, RECENT, Seasons
 from tfstvae.layers.weighting import Weighting
 
 FAR_SHARE, MIRRORED_SHARE, HIDDEN_LAG_SHARE = 0.12, 0.3, 0.1
-AMPLE_VALUES, AMPLE_DAYS = 50_000, 56
+AMPLE_VALUES = 50_000
 RECENT_VALUES = 130_000
 """The fewest values in the recent span that training favours. Fewer would be learned by heart."""
 LEAST_MARGIN = 1.35
@@ -252,7 +252,7 @@ class AnchoredFrames(Observation):
         known = ops.concatenate([rows[:, :1] < origin, rows[:, 1:] < origins[:, None, None]], 1)
         batch = self.domain.cut(request, *(ops.reshape(part, (len(AGES), -1)) for part in (rows, known)))
         expected, scored = self.surprises(batch, ops.zeros(2, "int32"), False)
-        return Hindsight(expected.features, scored["surprise"], scored["mask"])
+        return Hindsight(expected.features, scored["surprise"], scored["mask"], self.trust)
 
     def expect(self, request: Batch, horizon: Tensor) -> Batch:
         origin, hindsight = request["origin"], self._look_back(request) if self.trust else None
@@ -260,12 +260,10 @@ class AnchoredFrames(Observation):
         def block(_: Any, skip: Tensor) -> tuple[Any, list[Tensor]]:
             rows = ops.reshape(self.seasons.rows(origin[None], skip[None]), (1, -1))
             expected = self.outlook.expect(self.domain.cut(request, rows, rows < origin))
-            columns = [expected.loc, expected.scale, expected.units.centre, expected.units.spread]
+            shift = hindsight.shift(expected.features, self.domain.scaling.varies, skip) if hindsight else 0.0
+            columns = [shift, expected.loc, expected.scale, expected.units.centre, expected.units.spread]
             columns = [ops.broadcast_to(column, ops.shape(expected.loc))[..., None] for column in columns]
-            shift = ops.zeros_like(columns[0])
-            if hindsight:
-                shift = self.trust * hindsight.shift(expected.features, self.domain.scaling.varies, skip)
-            columns = [shift, *columns, expected.shape, *self._dependence(expected)]
+            columns = [*columns, expected.shape, *self._dependence(expected)]
             return (), [ops.concatenate(columns, -1)[0]]
 
         _, (table,) = scan(block, (), ops.arange(0, horizon, self.context, dtype="int32"))

@@ -9,6 +9,7 @@ from keras import ops
 
 from tfstvae.backend import Tensor
 from tfstvae.layers.regression import products_of
+from tfstvae.layers.seasons import AMPLE_DAYS
 
 AGES = np.array([2, 5, 10], "int32")
 """How many steps before a forecast the earlier ones start."""
@@ -27,7 +28,7 @@ def trust_for(days: float, series: int) -> float:
 
     A fit on a few weeks has seen few changes, and mistakes the next one. Few series cannot show how.
     """
-    return float(np.interp(days, (28, 56), (0.6, 0))) if series >= 100 else 0.0
+    return float(np.interp(days, (AMPLE_DAYS / 2, AMPLE_DAYS), (0.6, 0))) if series >= 100 else 0.0
 
 
 def _centred(values: Tensor, weights: Tensor) -> Tensor:
@@ -42,9 +43,11 @@ class Hindsight:
     Args:
         features: (window, series, step, feature).
         surprises, mask: (window, step, series) Gaussian scores, and 1 for those that are known by now.
+        trust: the share of the correction to take.
     """
 
-    def __init__(self, features: Tensor, surprises: Tensor, mask: Tensor) -> None:
+    def __init__(self, features: Tensor, surprises: Tensor, mask: Tensor, trust: float) -> None:
+        self._trust = trust
         steps, size = features.shape[2:]
         ages = np.maximum(AGES[:, None] - 1 - np.arange(steps), 0)
         fading = np.exp(-ages / MEMORY, dtype="float32")[:, None, :, None]
@@ -59,8 +62,8 @@ class Hindsight:
         self._coefficients = ops.solve(gram + ridge * identity, products[:-1, -1:])
 
     def shift(self, features: Tensor, varies: Tensor, skip: Tensor) -> Tensor:
-        """The (window, step, series, 1) surprise to expect of a block that starts `skip` steps ahead."""
-        by_series = _centred(ops.matmul(features, self._coefficients), varies[None, :, None, None])
+        """The (window, step, series) surprise to expect of a block that starts `skip` steps ahead."""
+        by_series = _centred(ops.matmul(features, self._coefficients)[..., 0], varies[None, :, None])
         leads = ops.cast(skip, "float32") + np.arange(1, features.shape[2] + 1, dtype="float32")
-        fading = ops.clip(2 - leads / REACH, 0, 1)[:, None, None]
-        return fading * ops.swapaxes(by_series + CITY_SHARE * self._shared, 1, 2)
+        fading = ops.clip(2 - leads / REACH, 0, 1)[:, None]
+        return self._trust * fading * ops.swapaxes(by_series + CITY_SHARE * self._shared, 1, 2)

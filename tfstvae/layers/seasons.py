@@ -11,6 +11,8 @@ from tfstvae.layers.domain import Domain
 RECENT = 24
 """The steps before an origin that are read one by one."""
 DAYS, WEEKS = 21, 12
+AMPLE_DAYS = 56
+"""A history of fewer days counts as short."""
 
 
 class Seasons:
