@@ -17,7 +17,9 @@ from tfstvae.files import bundled
 
 
 def save_small(model: Any, path: Path) -> None:
-    """The optimiser's moments are half of a file. A fresh one's are zeros, which compress to nothing."""
+    """A fresh optimiser's moments are zeros, and rounded weights end in zeros. Both compress away."""
+    for weight in model.observation.outlook.shared_weights().values():
+        weight.assign(weight.numpy().astype("float16").astype("float32"))
     model.compile()
     model.optimizer.build(model.trainable_weights)
     model.save(path)

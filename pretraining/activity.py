@@ -74,9 +74,18 @@ def _holidays(random: Generator, days: int) -> np.ndarray:
 
 
 def _effects(
-    random: Generator, per_day: int, places: np.ndarray, mix: np.ndarray, holiday: np.ndarray, calm: float
+    random: Generator,
+    per_day: int,
+    places: np.ndarray,
+    mix: np.ndarray,
+    holiday: np.ndarray,
+    calm: float,
+    unrest: np.ndarray | float = 1,
 ) -> list[np.ndarray]:
-    """(time, site) log effects of holidays, weather, events, trends and changes of level."""
+    """(time, site) log effects of holidays, weather, events, trends and changes of level.
+
+    `unrest` scales what happens to each site alone.
+    """
     days, sites, hour = len(holiday), len(places), max(per_day, 12) / 24
     rows, draw = days * per_day, partial(log_uniform, random)
 
@@ -90,7 +99,7 @@ def _effects(
     seasons = gaussian_filter1d(drift(random, rows, 1, 6 * per_day), draw(0.5, 2) * per_day, axis=0)
     by_hour = drift(random, days, per_day * sites, draw(2, 20)).reshape(rows, sites)
     rain = pulses(random, rows, 1, draw(100, 500) * hour, draw(2, 8) * hour)
-    restless = random.lognormal(0, random.uniform(0, 0.7), sites)
+    restless = unrest * random.lognormal(0, random.uniform(0, 0.7), sites)
     moved = (np.arange(rows)[:, None] > random.integers(rows * draw(1, 30), size=sites)) * random.normal(
         size=sites
     )
@@ -103,12 +112,12 @@ def _effects(
         size(0.01, 0.1) * drift(random, rows, 12, draw(1, 30) * hour) @ regions(random, places, 12),
         size(0.02, 0.2) * drift(random, rows, sites, draw(0.5, 6) * hour) * restless,
         size(0.02, 0.2) * drift(random, rows, sites, draw(0.3, 20) * per_day) * restless,
-        size(0.01, 0.1) * lfilter([0.6], [1, -0.7], by_hour, axis=0),
+        size(0.01, 0.1) * lfilter([0.6], [1, -0.7], by_hour, axis=0) * unrest,
         size(0.1, 0.9) * pulses(random, rows, 12, 600 * hour, 4 * hour) @ regions(random, places, 12) ** 4,
         size(0.2, 1) * pulses(random, rows, sites, draw(300, 3000) * hour, 3 * hour) * restless,
         -size(0.1, 2) * pulses(random, rows, sites, draw(100, 1000) * per_day, 8 * per_day),
         size(0.05, 1.2) * _events(random, days, per_day, places) * (per_day > 1),
-        size(0.05, 0.5) * moved,
+        size(0.05, 0.5) * moved * unrest,
         _moods(random, per_day, mix, holiday),
     ]
 
@@ -137,12 +146,14 @@ def activity(random: Generator, days: int, per_day: int, sites: int, whole: bool
     if random.random() < 0.15:  # Such as power, which never sleeps.
         usual = usual + log_uniform(random, 0.3, 3) * usual.mean(0)
     calm = min(1, log_uniform(random, 0.2, 1.5 + 3 * whole))
-    levels = np.exp(random.normal(0, random.uniform(0.3, 1.2), sites))
-    rates = (
-        usual * levels * np.exp(np.clip(sum(_effects(random, per_day, places, mix, holiday, calm)), -5, 2.5))
-    )
+    levels = np.exp(random.normal(0, random.uniform(0.3, 1.2), sites) + random.normal(0, 0.7, 4) @ mix)
+    # A busy site is a sum of many quiet ones, whose accidents partly cancel.
+    unrest = np.minimum((levels / levels.mean()) ** -random.uniform(0, 0.5), 2)
+    effects = _effects(random, per_day, places, mix, holiday, calm, unrest)
+    rates = usual * levels * np.exp(np.clip(sum(effects), -5, 2.5))
     rates /= rates.mean()
     noise = calm * log_uniform(random, 0.02, 0.3) * random.lognormal(0, random.uniform(0, 0.5), sites)
+    noise *= unrest**0.5
     shocks = shocks_of(random, rates.shape, random.choice([5, 12, 50])).clip(-6, 6)
     if not whole:
         return rates * np.exp((noise * (rates + 0.05) ** -random.uniform(0, 0.3) * shocks).clip(-3, 3))

@@ -51,7 +51,7 @@ def gradients_for(shape: Shape, shared: list[keras.Variable]) -> Callable[..., l
             keras.StatelessScope(list(zip(variables, own + weights, strict=True))),
         ):
             tape.watch(weights)
-            loss = tf.reduce_mean(frames.surprises(batch, SEED, False)[1]["outlook"]) / difficulty
+            loss = tf.reduce_mean(frames.surprises(batch, SEED, True)[1]["outlook"]) / difficulty
         return [tf.where(tf.math.is_finite(part), part, 0.0) for part in tape.gradient(loss, weights)]
 
     return gradients
@@ -76,11 +76,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--updates", type=int, default=15_000)
     parser.add_argument("--out", type=Path, default=pretrained.WEIGHTS)
-    args, random = parser.parse_args(), np.random.default_rng(0)
+    parser.add_argument("--start", type=Path, help="weights to go on from; layers that it lacks start anew")
+    parser.add_argument("--rate", type=float, default=RATE)
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+    random = np.random.default_rng(args.seed)
     shape, _, batch = next(batches(random))
     frames_for(shape).surprises(keras.tree.map_structure(tf.constant, batch), SEED, False)
     shared, optimizer = frames_for(shape).outlook.shared_weights(), tv.zoo.create(pretrained=False).optimizer
     weights = list(shared.values())
+    if args.start:
+        for name, value in np.load(args.start).items():
+            shared[name].assign(value.astype("float32"))
     optimizer.build(weights)
 
     @tf.function(autograph=False)
@@ -89,10 +96,10 @@ def main() -> None:
 
     stream = gradients_in_turn(weights, random)
     for step in trange(args.updates, mininterval=30):
-        optimizer.learning_rate = RATE * min(1, (step + 1) / WARMUP, (1 - step / args.updates) / 0.7)
+        optimizer.learning_rate = args.rate * min(1, (step + 1) / WARMUP, (1 - step / args.updates) / 0.7)
         update(*islice(stream, BATCHES_PER_UPDATE))
         if (args.updates - 1 - step) % SAVED_EVERY == 0:
-            np.savez(args.out, **{name: weight.numpy() for name, weight in shared.items()})
+            np.savez(args.out, **{name: weight.numpy().astype("float16") for name, weight in shared.items()})
 
 
 if __name__ == "__main__":

@@ -263,7 +263,7 @@ def test_a_short_history_leaves_the_shipped_decoder_as_it_is(days, pretrained, l
     model.save(tmp_path / "model.keras")
     model = tv.load(tmp_path / "model.keras")
     paths = " ".join(weight.path for weight in model.trainable_weights)
-    assert "encoder" in paths and ("decoder" in paths) == learns
+    assert "encoder" in paths and ("decoder" in paths) == ("course" in paths) == learns
 
 
 @pytest.mark.parametrize("settings", [{"pretrained": False}, {"holidays": "US"}, {"features": False}])

@@ -12,6 +12,7 @@ from tfstvae.layers import random
 from tfstvae.layers.anchors import ANCHORS, HEADS, SPAN_MEANS, SPANS, Anchored, Anchors
 from tfstvae.layers.crosstalk import MOST_VARIABLES, Crosstalk
 from tfstvae.layers.domain import Domain
+from tfstvae.layers.gated import Course, Kin
 from tfstvae.layers.likelihoods import Flexible
 from tfstvae.layers.neighbours import Exchange, Neighbours
 from tfstvae.layers.pooling import pool
@@ -103,7 +104,14 @@ class Outlook(keras.layers.Layer):
         several = 1 < domain.site_map.variable_count <= MOST_VARIABLES
         self.crosstalk = Crosstalk(domain, self.context) if several else None
         self.own, self.city = hidden("own", width), hidden("city", width, use_bias=False)
-        self.encoder = [Exchange(f"encoder_{index}", width, 32, width) for index in range(3)]
+        self.encoder: list[Exchange | Kin] = [
+            block
+            for index in range(3)
+            for block in (
+                Kin(f"kin_{index}", width, 3 * 32, width),
+                Exchange(f"encoder_{index}", width, 32, width),
+            )
+        ]
         self.to_steps = hidden("to_steps", narrow, use_bias=False)
         self.by_step = hidden("by_step", HANDED_ON * self.context)
         self.calendar = [
@@ -111,7 +119,11 @@ class Outlook(keras.layers.Layer):
             hidden("season", narrow, use_bias=False),
         ]
         self.step_input = hidden("step", narrow)
-        self.decoder = [Exchange(f"decoder_{index}", narrow, 8, narrow) for index in range(2)]
+        self.decoder: list[Exchange | Course] = [
+            Exchange("decoder_0", narrow, 8, narrow),
+            Course("course", narrow, 8, 2 * narrow // 3),
+            Exchange("decoder_1", narrow, 8, narrow),
+        ]
         # Whatever depends on variables or covariates comes last in each layer, after the pretrained part.
         self.head_sizes = [
             ANCHORS + 6,
