@@ -42,7 +42,7 @@ def test_it_agrees_with_scikit_learns_ridge_on_the_series_in_sight(seed, seen):
     slopes = Ridge(penalty, fit_intercept=False).fit(x, y, weights).coef_
     wanted = ((features - features.mean(0)) @ slopes).T + CITY_SHARE * shared
     found = shift(earlier, surprises, PAST & (np.arange(SERIES) < seen), features, trust=0.5)
-    np.testing.assert_allclose(found, wanted / 2, atol=1e-4)
+    np.testing.assert_allclose(2 * found, wanted, atol=1e-4)
 
 
 def test_no_outcome_gives_no_correction():
