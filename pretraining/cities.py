@@ -18,6 +18,8 @@ from tfstvae.models.pretrained import CONTEXT, WIDTH
 
 FITTED_SHARE = 0.7
 """Scaling and neighbours come from this share of the rows, as a forecast's come from the rows before it."""
+WEEKS = 12
+"""Fewer than a fit reads, to save time. No weight belongs to a lag."""
 WEIGHTING = Weighting(focus=0.3, balance=0.5)
 """Milder than a fit's: with endless cities, little can be learned by heart."""
 
@@ -58,7 +60,7 @@ def frames_for(shape: Shape) -> AnchoredFrames:
     schema = Schema.of(xr.DataArray(np.ones((len(times), shape.sites, 1)), coords, tuple(coords)))
     example = np.random.default_rng(0).integers(-9 * shape.signed, 9, (len(times), shape.sites))
     described = Domain.describe(schema, times[0], example + 0.5 * (not shape.whole), "auto", True, None)
-    frames = AnchoredFrames(Domain(**described), CONTEXT, 0, WIDTH, WEIGHTING, hindsight=False)
+    frames = AnchoredFrames(Domain(**described), CONTEXT, 0, WIDTH, WEEKS, WEIGHTING, hindsight=False)
     frames.outlook.embedding.assign(np.zeros(frames.outlook.embedding.shape))
     return frames
 

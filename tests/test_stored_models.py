@@ -34,5 +34,5 @@ def test_a_preset_is_small_and_opens_offline(name):
 
 def test_the_melbourne_preset_has_not_seen_its_test_span_and_scores_as_its_card_says(data_folder):
     assert TASKS["melbourne"].backtest(tv.zoo.load("melbourne"), verbose=0)["crps"].item() == pytest.approx(
-        42.99, abs=0.05
+        43.26, abs=0.05
     )

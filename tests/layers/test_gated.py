@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tfstvae.backend import ops
-from tfstvae.layers.gated import AMPLE_SERIES, Course, Kin
+from tfstvae.layers.gated import HALF_HEARD, Course, Kin
 
 
 def drawn(seed, *shape):
@@ -25,7 +25,7 @@ def test_kin_agree_with_attention_over_each_pair_of_different_series(seed, serie
         queries, keys, values = np.split(2 * np.tanh(own - weights @ own), 3, 1)
         attention = queries @ keys.T * weights * (1 - np.eye(series))
         effective = 1 / (weights @ weights)
-        wanted = 0.5 * attention @ values * effective / (effective + AMPLE_SERIES)
+        wanted = 0.5 * attention @ values * effective / (effective + HALF_HEARD)
         np.testing.assert_allclose(heard, 3 * np.tanh(wanted / 3), atol=1e-5)
 
 

@@ -164,6 +164,15 @@ def test_training_windows_read_neither_held_out_rows_nor_their_own_targets(lengt
         assert not (lagged[:, :, None] == targets[:, None]).any()
 
 
+@pytest.mark.parametrize(("settings", "read"), [({}, 26), ({"weeks": 5}, 5), ({"weeks": 99}, 30)])
+def test_a_window_reads_as_many_weeks_as_were_asked_for_and_fitted_on(settings, read):
+    model = untrained(counts(30 * 168, 2), **settings)
+    rows = model.cutter().rows(np.array([6000]), None)[0].reshape(-1, model.observation.seasons.stretch)
+    days_back = (rows[0, 0] - rows[1:, 0]) / 24
+    assert list(days_back) == [*range(1, 22), *range(28, 7 * read + 1, 7)]
+    assert 0 <= rows.min() - (6000 - model.history_needed) < 24
+
+
 @pytest.mark.parametrize(
     ("days", "first_row", "both_ways"), [(6, 0, True), (7, 0, False), (15, 0, False), (6, 24 * 30, False)]
 )

@@ -49,13 +49,14 @@ class AnchoredFrames(Observation):
         context: int,
         latent: int,
         width: int,
+        weeks: int,
         weighting: Weighting,
         hindsight: bool,
         **kwargs: Any,
     ) -> None:
         super().__init__(domain, context, latent, **kwargs)
         self.weighting = weighting
-        self.seasons = Seasons(domain, context)
+        self.seasons = Seasons(domain, context, weeks)
         self.outlook = Outlook(domain, self.seasons, width)
         self.history_needed, self.lead_in = self.seasons.history_needed, RECENT
         self.day = max(domain.schema.seasons[0], RECENT)

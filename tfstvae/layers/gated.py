@@ -8,7 +8,7 @@ from tfstvae.layers.neighbours import Neighbours
 from tfstvae.layers.pooling import pool
 from tfstvae.layers.small import hidden, soft
 
-AMPLE_SERIES = 20
+HALF_HEARD = 20
 """With this many series, half of what they say counts. Fewer say mostly noise."""
 
 
@@ -45,7 +45,7 @@ class Kin(Gated):
         keys *= ops.swapaxes(city, 1, 2)
         heard = ops.matmul(queries, ops.matmul(ops.swapaxes(keys, 1, 2), values))
         heard -= ops.sum(queries * keys, -1, keepdims=True) * values
-        trust = 1 / (1 + AMPLE_SERIES * ops.sum(ops.square(city), -1, keepdims=True))
+        trust = 1 / (1 + HALF_HEARD * ops.sum(ops.square(city), -1, keepdims=True))
         return soft(0.5 * trust * heard)
 
 

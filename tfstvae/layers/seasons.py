@@ -10,7 +10,7 @@ from tfstvae.layers.domain import Domain
 
 RECENT = 24
 """The steps before an origin that are read one by one."""
-DAYS, WEEKS = 21, 12
+DAYS = 21
 AMPLE_DAYS = 56
 """A history of fewer days counts as short."""
 
@@ -22,12 +22,12 @@ class Seasons:
     steps after it, with a `margin` on either side for smoothing, or `reach` steps after it if that is more.
     """
 
-    def __init__(self, domain: Domain, context: int) -> None:
+    def __init__(self, domain: Domain, context: int, weeks: int) -> None:
         self.clock, self.context = domain.clock, context
         short, cycle = domain.schema.seasons
         self.length, self.week = domain.length, short * cycle
         days = range(short, (DAYS + 1) * short, short) if short > 1 else ()
-        lags = sorted({*days, *range(self.week, (WEEKS + 1) * self.week, self.week)})
+        lags = sorted({*days, *range(self.week, (weeks + 1) * self.week, self.week)})
         self.lags = np.array([lag for lag in lags if lag < domain.length + short] or lags[:1], "int32")
         self.ages = (self.lags / self.lags[0]).astype("float32")
         self.weekly = (self.lags % self.week == 0).astype("float32")

@@ -46,6 +46,7 @@ class VariationalModel(NeuralForecaster):
         noise_distribution: `"gaussian"` or `"bernoulli"`.
         prior_filters, prior_depth: the prior's own sizes, where they differ from the posterior's.
         width: units of the outlook's layers.
+        weeks: how many earlier weeks the outlook reads, or years where a step is longer than a day.
         focus: the outlook's loss at step `k` ahead counts `k ** -focus` times. 0 treats all steps alike.
         balance: a value's loss trains the outlook in proportion to its interval's `width ** -balance`.
             0 treats all values alike, so that the busiest count the most. It must be below 4.
@@ -80,6 +81,7 @@ class VariationalModel(NeuralForecaster):
         prior_filters: int | None = None,
         prior_depth: int | None = None,
         width: int = WIDTH,
+        weeks: int = 26,
         focus: float = 0.75,
         balance: float = 1.0,
         hindsight: bool = True,
@@ -99,6 +101,7 @@ class VariationalModel(NeuralForecaster):
         self.pretrained = one_of("pretrained", pretrained, (True, False))
         self.hindsight = one_of("hindsight", hindsight, (True, False))
         self.focus, self.balance = bounded("focus", focus), bounded("balance", balance, 4)
+        self.weeks = whole_number("weeks", weeks)
         self.head_start = pretrained and (width, context) == (WIDTH, CONTEXT)
         self.logged = ("loss", "bound", "log_likelihood", "kl", "b_k", *(("outlook",) if features else ()))
         super().__init__(learning_rate=chosen(learning_rate, 7e-3, 1e-3), **shared)
@@ -122,7 +125,7 @@ class VariationalModel(NeuralForecaster):
     def settings(self) -> dict[str, Any]:
         names = ["features", "filters", "depth", "latent", "context", "cell", "cells", "kernel_size", "noise"]
         names += ["noise_distribution", "prior_filters", "prior_depth", "width", "pretrained"]
-        names += ["focus", "balance", "hindsight", "kl_cycles", "precision"]
+        names += ["weeks", "focus", "balance", "hindsight", "kl_cycles", "precision"]
         mixing = {"mixing": [self.posterior_draws, self.prior_draws]}
         return super().settings() | {name: getattr(self, name) for name in names} | mixing
 
@@ -155,7 +158,12 @@ class VariationalModel(NeuralForecaster):
         sizes = (self.domain, self.context, self.latent)
         observation: Observation = (
             AnchoredFrames(
-                *sizes, self.width, Weighting(self.focus, self.balance), self.hindsight, dtype=dtype
+                *sizes,
+                self.width,
+                self.weeks,
+                Weighting(self.focus, self.balance),
+                self.hindsight,
+                dtype=dtype,
             )
             if self.features
             else PlainFrames(*sizes, self.filters, self.kernel_size, dtype=dtype)
