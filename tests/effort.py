@@ -2,7 +2,10 @@
 
 import os
 
+import pytest
+
 SLOW = bool(os.environ.get("TFSTVAE_SLOW"))
+slow = pytest.mark.skipif(not SLOW, reason="takes minutes: set TFSTVAE_SLOW=1")
 
 
 def optimise_graphs(wanted):

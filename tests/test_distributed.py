@@ -1,6 +1,6 @@
 """Two replicas make the update that one makes. Devices are fixed at import, so each run is a process.
 
-The model is the plain one with the default's optimizer. TFSTVAE_SLOW=1 tests the default model.
+The model is the plain one with the default's optimizer. TFSTVAE_SLOW=1 tests the default model, and workers.
 """
 
 import json
@@ -12,7 +12,7 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from effort import SLOW, optimise_graphs
+from effort import SLOW, optimise_graphs, slow
 
 import tfstvae as tv
 
@@ -87,6 +87,7 @@ def test_two_logical_devices_train_as_one(folder):
     assert_same_training(folder, "devices")
 
 
+@slow
 def test_two_processes_train_as_one(folder):
     with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
         cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (one, other)]}

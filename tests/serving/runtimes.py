@@ -104,7 +104,7 @@ def stacked(*rows):
     return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
 
 
-def compare(runtime, export, model, data, covariates=None):
+def compare(runtime, export, model, data, covariates=None, restart=True):
     """Check every signature, a batch, wrong shapes and a restart. Give the largest gap to the model."""
     about = description_of(export)
     rows = {name: raw_inputs(about, name, data, covariates, 7) for name in about.inputs()}
@@ -125,7 +125,8 @@ def compare(runtime, export, model, data, covariates=None):
     paths = replies["paths"]["paths"][0]
     np.testing.assert_array_equal(replies["batch"]["paths"][2], paths)
     assert replies["batch"]["fault"].tolist() == [0, Fault.TIME, 0]
-    np.testing.assert_array_equal(runtime(export, [("paths", own)])[0]["paths"][0], paths)
+    if restart:
+        np.testing.assert_array_equal(runtime(export, [("paths", own)])[0]["paths"][0], paths)
     assert Description.from_json(replies["describe"]["description"][0]) == about
 
     wanted = model.forecast(data, about.horizon, about.samples, 7, covariates=covariates)

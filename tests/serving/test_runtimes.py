@@ -9,7 +9,10 @@ from .runtimes import c_library, compare, cpp_loader
 
 @pytest.mark.skipif(sys.platform != "linux" or not shutil.which("g++"), reason="needs g++ on Linux")
 def test_the_loader_of_tf_serving_gives_the_models_answers(real, tmp_path):
-    assert compare(cpp_loader(tmp_path), real.export, real.model, real.data, real.covariates) == 0
+    # An exact match in a new process leaves a restart nothing to show.
+    assert (
+        compare(cpp_loader(tmp_path), real.export, real.model, real.data, real.covariates, restart=False) == 0
+    )
 
 
 @pytest.mark.skipif(

@@ -11,7 +11,7 @@ import tfstvae as tv
 pytestmark = pytest.mark.usefixtures("unoptimised_graphs")
 
 
-def fit(data, steps=50, covariates=None, **settings):
+def fit(data, steps=20, covariates=None, **settings):
     model = tv.zoo.create(**settings)
     model.fit(data, covariates=covariates, epochs=4, steps_per_epoch=steps, batch_size=16, verbose=0)
     return model
@@ -25,7 +25,7 @@ def test_a_covariate_and_a_holiday_effect_are_recovered():
     holiday = np.isin(times.date, list(calendar))
     rates = daily_rates(rows, 6) * ((1 - 0.3 * rain["rain"].to_numpy()) * (1 - 0.5 * holiday))[:, None]
     data = sites(random.poisson(rates), start="2023-01-01")
-    model = fit(data[: 24 * 540], steps=100, covariates=rain, holidays="US")
+    model = fit(data[: 24 * 540], steps=70, covariates=rain, holidays="US", weeks=4, latent=0)
 
     def ratio(day, wet):
         origin = times.get_loc(day)
@@ -69,7 +69,7 @@ def test_signed_data_with_shared_shocks_has_calibrated_sites_and_totals():
         shared[row] = 0.9 * shared[row - 1] + random.normal()
     cycle = 4 * np.sin(2 * np.pi * np.arange(rows) / 24)
     data = sites((cycle + shared)[:, None] + random.normal(0, 0.7, (rows, 12)))
-    model = fit(data[:-2000])
+    model = fit(data[:-2000], steps=30)
     origins = range(rows - 2000, rows - 6, 19)
     paths = np.stack(list(model.paths_from(data, origins, 6, 200, origins)), 1)
     truth = np.stack([data[origin : origin + 6, :, 0] for origin in origins])

@@ -6,7 +6,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from effort import SLOW
+from effort import slow
 from simulated import TINY, counts, grid, sites, untrained
 
 import tfstvae as tv
@@ -17,7 +17,6 @@ pytestmark = pytest.mark.usefixtures("unoptimised_graphs")
 NAMES = ["var_convlstm", "si_var_convlstm", "si_prior_var_convlstm", "dsi_var_convlstm"]
 BRIEFLY = {"epochs": 1, "steps_per_epoch": 3, "batch_size": 2, "verbose": 0}
 either_observation_model = pytest.mark.parametrize("features", [True, False])
-slow = pytest.mark.skipif(not SLOW, reason="takes minutes: set TFSTVAE_SLOW=1")
 
 
 def first_batch(model, data):
