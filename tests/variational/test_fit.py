@@ -164,7 +164,7 @@ def test_training_windows_read_neither_held_out_rows_nor_their_own_targets(lengt
         assert not (lagged[:, :, None] == targets[:, None]).any()
 
 
-@pytest.mark.parametrize(("settings", "read"), [({}, 26), ({"weeks": 5}, 5), ({"weeks": 99}, 30)])
+@pytest.mark.parametrize(("settings", "read"), [({}, 26), ({"weeks": 5}, 5), ({"weeks": 10**9}, 30)])
 def test_a_window_reads_as_many_weeks_as_were_asked_for_and_fitted_on(settings, read):
     model = untrained(counts(30 * 168, 2), **settings)
     rows = model.cutter().rows(np.array([6000]), None)[0].reshape(-1, model.observation.seasons.stretch)

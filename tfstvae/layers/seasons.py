@@ -27,6 +27,7 @@ class Seasons:
         short, cycle = domain.schema.seasons
         self.length, self.week = domain.length, short * cycle
         days = range(short, (DAYS + 1) * short, short) if short > 1 else ()
+        weeks = min(weeks, domain.length // self.week + 1)
         lags = sorted({*days, *range(self.week, (weeks + 1) * self.week, self.week)})
         self.lags = np.array([lag for lag in lags if lag < domain.length + short] or lags[:1], "int32")
         self.ages = (self.lags / self.lags[0]).astype("float32")
