@@ -26,10 +26,10 @@ class Seasons:
         self.clock, self.context = domain.clock, context
         short, cycle = domain.schema.seasons
         self.length, self.week = domain.length, short * cycle
-        days = range(short, (DAYS + 1) * short, short) if short > 1 else ()
-        weeks = min(weeks, domain.length // self.week + 1)
-        lags = sorted({*days, *range(self.week, (weeks + 1) * self.week, self.week)})
-        self.lags = np.array([lag for lag in lags if lag < domain.length + short] or lags[:1], "int32")
+        end = domain.length + short
+        days = range(short, end, short)[:DAYS] if short > 1 else ()
+        lags = sorted({*days, *range(self.week, end, self.week)[:weeks]})
+        self.lags = np.array(lags or [self.week], "int32")
         self.ages = (self.lags / self.lags[0]).astype("float32")
         self.weekly = (self.lags % self.week == 0).astype("float32")
         self.season = self.week if self.weekly.sum() > 1 else int(self.lags[0])
