@@ -10,7 +10,8 @@ demo: .venv/.product
 # One thread for each worker: small graphs gain nothing from more. Without cached bytecode, each process
 # that a test starts would compile TensorFlow again.
 test: lint
-	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
+	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 TF_NUM_INTEROP_THREADS=1 \
+		$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: .venv/.tests
 	$(BIN)/ruff check .

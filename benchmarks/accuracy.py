@@ -79,7 +79,7 @@ def main() -> None:
     parser.add_argument("--tasks", nargs="+", default=list(TASKS), choices=TASKS)
     parser.add_argument("--models", nargs="+", default=[tv.zoo.DEFAULT], choices=tv.zoo.MODELS)
     parser.add_argument("--epochs", type=int, help="default: each model's own choice")
-    parser.add_argument("--set", type=setting, nargs="+", default=[], metavar="KEY=VALUE", help="settings")
+    parser.add_argument("--set", type=setting, nargs="+", action="extend", default=[], metavar="KEY=VALUE")
     parser.add_argument("--ideas", action="store_true", help="no latent, Var, SI, semi-implicit prior, DSI")
     parser.add_argument("--validation", action="store_true", help="score the span before the test span")
     args = parser.parse_args()

@@ -1,7 +1,7 @@
 """Run each model's export in TF-Serving's C++ loader: python benchmarks/serving_runtimes.py [--library FILE]
 
 The data is simulated, and the models are small, with random weights. With `--library`, the default model and
-the baseline also run in that libtensorflow.so. The checks are `compare` in tests/serving/runtimes.py.
+the baseline also run in that libtensorflow.so. The checks are in tests/serving/runtimes.py.
 """
 
 import argparse
@@ -13,7 +13,7 @@ from pathlib import Path
 import tfstvae as tv
 
 sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("tests", "tests/serving")]
-from runtimes import c_library, compare, cpp_loader
+from runtimes import c_library, check_restart, compare, cpp_loader
 from simulated import counts, grid
 from toys import city, tiny
 
@@ -36,4 +36,5 @@ if __name__ == "__main__":
                 runtimes[Path(args.library).resolve().name] = c_library(args.library, Path(scratch))
             for label, runtime in runtimes.items():
                 gap = compare(runtime, export, model, data, covariates)
+                check_restart(runtime, export, data, covariates)
                 print(f"{name}, {layout}, {label}: passed, largest gap to forecast {gap:.2g}", flush=True)

@@ -1,4 +1,3 @@
-import gc
 import os
 from pathlib import Path
 
@@ -7,7 +6,6 @@ from effort import optimise_graphs
 from hypothesis import settings
 
 os.environ.setdefault("MPLBACKEND", "Agg")
-gc.set_threshold(100_000)  # Tracing makes many objects, and each collection walks all of TensorFlow.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 

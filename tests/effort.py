@@ -1,9 +1,11 @@
 """How much time the tests spend."""
 
+import gc
 import os
 
 import pytest
 
+gc.set_threshold(100_000)  # Tracing makes many objects, and each collection walks all of TensorFlow.
 SLOW = bool(os.environ.get("TFSTVAE_SLOW"))
 slow = pytest.mark.skipif(not SLOW, reason="takes minutes: set TFSTVAE_SLOW=1")
 

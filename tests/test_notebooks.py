@@ -2,9 +2,14 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from effort import slow
 from nbclient import NotebookClient
 
-NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
+NOTEBOOKS = [
+    # The examples of docs/tuning.md and docs/serving.md take the same steps as the slow one.
+    pytest.param(path, id=path.stem, marks=[slow] if path.stem == "search_and_serve" else [])
+    for path in sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
+]
 SMALL = """
 FIT = {"epochs": 1, "steps_per_epoch": 2}
 NAMES = ["si_var_convlstm"]
@@ -16,7 +21,7 @@ effort.train_eagerly()
 """
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", NOTEBOOKS)
 def test_a_notebook_runs_from_top_to_bottom_at_a_small_size(path, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
     notebook = nbformat.read(path, as_version=4)

@@ -104,8 +104,13 @@ def stacked(*rows):
     return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
 
 
-def compare(runtime, export, model, data, covariates=None, restart=True):
-    """Check every signature, a batch, wrong shapes and a restart. Give the largest gap to the model."""
+def check_restart(runtime, export, data, covariates=None):
+    request = ("paths", raw_inputs(description_of(export), "paths", data, covariates, 7))
+    np.testing.assert_array_equal(*(runtime(export, [request])[0]["paths"] for _ in range(2)))
+
+
+def compare(runtime, export, model, data, covariates=None):
+    """Check every signature, a batch and wrong shapes. Give the largest gap to the model."""
     about = description_of(export)
     rows = {name: raw_inputs(about, name, data, covariates, 7) for name in about.inputs()}
     own, other = rows["paths"], raw_inputs(about, "paths", data[:-5], covariates, 8)
@@ -125,8 +130,6 @@ def compare(runtime, export, model, data, covariates=None, restart=True):
     paths = replies["paths"]["paths"][0]
     np.testing.assert_array_equal(replies["batch"]["paths"][2], paths)
     assert replies["batch"]["fault"].tolist() == [0, Fault.TIME, 0]
-    if restart:
-        np.testing.assert_array_equal(runtime(export, [("paths", own)])[0]["paths"][0], paths)
     assert Description.from_json(replies["describe"]["description"][0]) == about
 
     wanted = model.forecast(data, about.horizon, about.samples, 7, covariates=covariates)
