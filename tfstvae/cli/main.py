@@ -1,6 +1,7 @@
 """The `tfstvae` command. Each subcommand is a module with `add_arguments(parser)` and `run(args)`."""
 
 import argparse
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
@@ -28,6 +29,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    gc.set_threshold(100_000)  # Tracing makes many objects, and each collection walks all of TensorFlow.
     argv = list(sys.argv[1:] if argv is None else argv)
     parser = _Parser(prog="tfstvae", description="Calibrated joint forecasts for sites over time.")
     parser.add_argument("--version", action="version", version=__version__)
