@@ -41,7 +41,8 @@ def grid(rows=120):
 def started(model, data, covariates=None):
     schema = Schema.of(data, covariates)
     times, values = schema.align(data)
-    model.start(schema, times, values, schema.covariate_values(covariates, times), positions_of(data))
+    known = schema.covariate_values(covariates, times, len(times))
+    model.start(schema, times, values, known, positions_of(data))
     return model
 
 

@@ -244,7 +244,7 @@ def test_validation_scores_only_rows_after_training_and_reads_training_as_histor
 def test_the_outlook_keeps_as_much_of_its_training_as_held_out_rows_bear_out(
     held_out, kept, in_decoder, monkeypatch
 ):
-    model = untrained(grid(24 * 28), width=128, context=12)
+    model = untrained(grid(24 * 28), width=128, context=12, holidays="US")
     monkeypatch.setattr(model, "examine", lambda windows: (10, None), raising=False)
     (retreat,) = model.default_callbacks(model.windows_for(grid(), None))
     retreat.set_model(model)
@@ -257,7 +257,9 @@ def test_the_outlook_keeps_as_much_of_its_training_as_held_out_rows_bear_out(
     for epoch, score in enumerate(held_out):
         retreat.on_epoch_end(epoch, {"held_out": score})
     retreat.on_train_end()
-    for weight, start, share in zip(weights[:2], starts[:2], (kept, in_decoder), strict=True):
+    # The head's last two columns, for the gap between variables and for holidays, have no pretrained start.
+    in_head = np.r_[np.full(len(starts[0]) - 2, kept), 1, 1]
+    for weight, start, share in zip(weights[:2], starts[:2], (in_head, in_decoder), strict=True):
         np.testing.assert_allclose(weight.numpy() - start, share, atol=1e-5)
     for weight, start in zip(weights[2:], starts[2:], strict=True):
         np.testing.assert_array_equal(weight.numpy(), start + 1)

@@ -98,26 +98,37 @@ class Domain(keras.layers.Layer):
             self.covariate_moments.assign(np.stack([np.nan_to_num(mean), np.where(spread > 0, spread, 1)]))
         return self
 
-    def signals(self, values: np.ndarray, rows: int = SIGNAL_ROWS) -> np.ndarray:
-        """The latest rows' news: what neither the season nor the step before explains, with unit norm."""
+    def usual(self, columns: np.ndarray, cycles: int) -> np.ndarray:
+        """Each column's mean at each row's place in the longest season that comes round `cycles` times."""
         short, cycle = self.schema.seasons
-        recent = values[-rows:]
-        standard, seen = map(ops.convert_to_numpy, self.scaling.standardise(ops.convert_to_tensor(recent)))
-        frame = pd.DataFrame(np.where(seen, standard.clip(-5, 5), np.nan))
-        season = next(
-            length for length in (short * cycle, short, 1) if 3 * length <= len(frame) or length == 1
-        )
-        residual = (
-            (frame - frame.groupby(frame.index % season).transform("mean")).fillna(0).to_numpy("float32")
-        )
-        news = residual[1:] - 0.7 * residual[:-1]
+        season = next((size for size in (short * cycle, short) if cycles * size <= len(columns)), 1)
+        return pd.DataFrame(columns).groupby(np.arange(len(columns)) % season).transform("mean").to_numpy()
+
+    def innovations(self, columns: np.ndarray, cycles: int, carry: float) -> np.ndarray:
+        """What neither the season nor `carry` of the step before explains, from the second row on."""
+        residual = np.nan_to_num(columns - self.usual(columns, cycles)).astype("float32")
+        return residual[1:] - carry * residual[:-1]
+
+    def news(self, standard: np.ndarray) -> np.ndarray:
+        """The innovations of standardised columns, with unit norm."""
+        news = self.innovations(standard.clip(-5, 5), cycles=3, carry=0.7)
         return news / (np.linalg.norm(news, axis=0) + 1e-6)
+
+    def signals(self, values: np.ndarray, rows: int = SIGNAL_ROWS) -> np.ndarray:
+        """The news in the latest rows of raw values."""
+        recent = ops.convert_to_tensor(values[-rows:])
+        standard, seen = map(ops.convert_to_numpy, self.scaling.standardise(recent))
+        return self.news(np.where(seen, standard, np.nan))
+
+    def standardised(self, covariates: Tensor) -> Tensor:
+        """Raw covariates on one scale, and at their mean where missing."""
+        mean, spread = ops.unstack(self.covariate_moments)
+        return ops.clip(filled((covariates - mean) / spread)[0], -10, 10)
 
     def known(self, covariates: Tensor, rows: Tensor) -> Tensor:
         """What is known ahead at (...) `rows`, as (..., site or 1, known_size): covariates, then holidays."""
         if self.schema.covariates:
-            mean, spread = ops.unstack(self.covariate_moments)
-            covariates = ops.clip(filled((covariates - mean) / spread)[0], -10, 10)
+            covariates = self.standardised(covariates)
         if not self.clock.has_holidays:
             return covariates
         holiday = ops.broadcast_to(

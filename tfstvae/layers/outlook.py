@@ -12,6 +12,7 @@ from tfstvae.layers import random
 from tfstvae.layers.anchors import ANCHORS, HEADS, SPAN_MEANS, SPANS, Anchored, Anchors
 from tfstvae.layers.crosstalk import MOST_VARIABLES, Crosstalk
 from tfstvae.layers.domain import Domain
+from tfstvae.layers.effects import Effects
 from tfstvae.layers.gated import Course, Kin
 from tfstvae.layers.likelihoods import Flexible
 from tfstvae.layers.neighbours import Exchange, Neighbours
@@ -103,6 +104,7 @@ class Outlook(keras.layers.Layer):
         self.neighbours = Neighbours(series)
         several = 1 < domain.site_map.variable_count <= MOST_VARIABLES
         self.crosstalk = Crosstalk(domain, self.context) if several else None
+        self.effects = Effects(domain) if domain.schema.covariates else None
         self.own, self.city = hidden("own", width), hidden("city", width, use_bias=False)
         self.encoder: list[Exchange | Kin] = [
             block
@@ -164,6 +166,10 @@ class Outlook(keras.layers.Layer):
         """`seed` is given in training, to drop embeddings."""
         domain, stretch = self.domain, self.seasons.stretch
         known = domain.known(batch["covariates"], batch["rows"])
+        if self.effects:
+            main = self.effects.of(known)
+            batch = batch | {"values": self.effects.removed(batch["values"], main)}
+            known *= self.effects.strengths
         known = ops.reshape(
             known, (ops.shape(known)[0], 1 + len(self.seasons.lags), stretch, *known.shape[2:])
         )
@@ -188,7 +194,8 @@ class Outlook(keras.layers.Layer):
             loc += self._base(guesses.first) * ops.sum(effects * news[0][:, :, : domain.known_size], 2)
         scale = guesses.volatility * ops.exp(soft(ops.squeeze(spread, 2), 4))
         shape = ops.transpose(shape, (0, 3, 1, 2))[..., : domain.output_kind.likelihood.shapes]
-        return Expected(ops.swapaxes(loc, 1, 2), ops.swapaxes(scale, 1, 2), shape, past.units, features)
+        units = self.effects.restored(past.units, main[:, self.seasons.steps]) if self.effects else past.units
+        return Expected(ops.swapaxes(loc, 1, 2), ops.swapaxes(scale, 1, 2), shape, units, features)
 
     def _base(self, values: Tensor) -> Tensor:
         """What a relative change of (window, series, ...) values is relative to."""

@@ -22,13 +22,22 @@ KEPT, KEPT_IN_DECODER = ((0, 0.06), (0.7, 1)), ((0.05, 0.08), (0.3, 1))
 
 
 def load_pretrained(outlook: Outlook) -> None:
-    """Load the shared weights. Rows and columns for covariates and holidays keep their random start."""
+    """Load the shared weights. Rows and columns for covariates and holidays start at zero."""
     with np.load(WEIGHTS, allow_pickle=False) as stored:
         for name, weight in outlook.shared_weights().items():
-            value = np.array(weight.numpy())
+            value = np.zeros(weight.shape, "float32")
             value[tuple(map(slice, stored[name].shape))] = stored[name]
             weight.assign(value)
     outlook.embedding.assign(0.1 * outlook.embedding)
+
+
+def _shipped_parts(outlook: Outlook) -> dict[int, tuple[slice, ...]]:
+    """By each shared weight's `id`, the rows and columns that are pretrained."""
+    with np.load(WEIGHTS, allow_pickle=False) as stored:
+        return {
+            id(weight): tuple(map(slice, stored[name].shape))
+            for name, weight in outlook.shared_weights().items()
+        }
 
 
 def freeze_for(outlook: Outlook, days: float) -> None:
@@ -42,12 +51,13 @@ class Retreat(keras.callbacks.Callback):
 
     Training on some weeks makes it forget the storms and holidays that those weeks lack. The decoder's
     blocks overfit the most, and go back the furthest. After a large gain the other layers depend on them.
+    Rows and columns that started from nothing stay as they are, or a covariate's effect would shrink.
     """
 
     def __init__(self, outlook: Outlook, held_out: Windows | None) -> None:
         super().__init__()
         self.held_out, self.gain = held_out, 0.0
-        self.weights = outlook.pretrained_weights()
+        self.weights, self.parts = outlook.pretrained_weights(), _shipped_parts(outlook)
         self.in_decoder = {id(weight) for block in outlook.decoder for weight in block.weights}
 
     def on_train_begin(self, logs: Any = None) -> None:
@@ -62,7 +72,9 @@ class Retreat(keras.callbacks.Callback):
     def on_train_end(self, logs: Any = None) -> None:
         for weight, start in zip(self.weights, self.start, strict=True):
             kept = np.interp(self.gain, *(KEPT_IN_DECODER if id(weight) in self.in_decoder else KEPT))
-            weight.assign(start + kept * (weight.numpy() - start))
+            value, part = np.array(weight.numpy()), self.parts.get(id(weight), ...)
+            value[part] = (start + kept * (value - start))[part]
+            weight.assign(value)
 
 
 @keras.saving.register_keras_serializable("tfstvae")

@@ -216,9 +216,12 @@ class VariationalModel(NeuralForecaster):
 
     def adapt(self, table: Table) -> None:
         if self.features:
-            self.observation.outlook.adapt(table.values)
+            outlook = self.observation.outlook
+            outlook.adapt(table.values)
+            if outlook.effects:
+                outlook.effects.adapt(table.values, table.covariates, self.observation.days)
             if self.head_start:
-                load_pretrained(self.observation.outlook)
+                load_pretrained(outlook)
 
     def cutter(self) -> Cutter:
         observation = self.observation
@@ -237,8 +240,7 @@ class VariationalModel(NeuralForecaster):
         return batch_size, int(min(max(5 * self.domain.length / batch_size, 800), most))
 
     def default_callbacks(self, held_out: Windows | None) -> list[keras.callbacks.Callback]:
-        # The effects of covariates and holidays are learned from nothing, and a retreat would shrink them.
-        if self.features and self.head_start and not (self.epochs_fitted or self.domain.known_size):
+        if self.features and self.head_start and not self.epochs_fitted:
             return [Retreat(self.observation.outlook, held_out)]
         return []
 
