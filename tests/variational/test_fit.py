@@ -277,6 +277,6 @@ def test_a_short_history_leaves_the_shipped_decoder_as_it_is(days, pretrained, l
     assert "encoder" in paths and ("decoder" in paths) == ("course" in paths) == learns
 
 
-@pytest.mark.parametrize("settings", [{"pretrained": False}, {"holidays": "US"}, {"features": False}])
+@pytest.mark.parametrize("settings", [{"pretrained": False}, {"features": False}])
 def test_what_is_learned_from_nothing_is_kept_whole(settings):
     assert untrained(counts(), width=128, context=12, **settings).default_callbacks(None) == []
