@@ -3,6 +3,7 @@
 `pretraining/` in the repository has their recipe.
 """
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,23 +22,21 @@ KEPT, KEPT_IN_DECODER = ((0, 0.06), (0.7, 1)), ((0.05, 0.08), (0.3, 1))
 """Two relative gains on held-out rows, and the shares of a fit's changes that stay at them."""
 
 
-def load_pretrained(outlook: Outlook) -> None:
-    """Load the shared weights. Rows and columns for covariates and holidays start at zero."""
+def _shipped(outlook: Outlook) -> Iterator[tuple[keras.Variable, tuple[slice, ...], np.ndarray]]:
+    """Each shared weight, its rows and columns that are pretrained, and their values."""
     with np.load(WEIGHTS, allow_pickle=False) as stored:
         for name, weight in outlook.shared_weights().items():
-            value = np.zeros(weight.shape, "float32")
-            value[tuple(map(slice, stored[name].shape))] = stored[name]
-            weight.assign(value)
+            values = stored[name]
+            yield weight, tuple(map(slice, values.shape)), values
+
+
+def load_pretrained(outlook: Outlook) -> None:
+    """Load the shared weights. Rows and columns for covariates and holidays start at zero."""
+    for weight, part, values in _shipped(outlook):
+        start = np.zeros(weight.shape, "float32")
+        start[part] = values
+        weight.assign(start)
     outlook.embedding.assign(0.1 * outlook.embedding)
-
-
-def _shipped_parts(outlook: Outlook) -> dict[int, tuple[slice, ...]]:
-    """By each shared weight's `id`, the rows and columns that are pretrained."""
-    with np.load(WEIGHTS, allow_pickle=False) as stored:
-        return {
-            id(weight): tuple(map(slice, stored[name].shape))
-            for name, weight in outlook.shared_weights().items()
-        }
 
 
 def freeze_for(outlook: Outlook, days: float) -> None:
@@ -57,7 +56,8 @@ class Retreat(keras.callbacks.Callback):
     def __init__(self, outlook: Outlook, held_out: Windows | None) -> None:
         super().__init__()
         self.held_out, self.gain = held_out, 0.0
-        self.weights, self.parts = outlook.pretrained_weights(), _shipped_parts(outlook)
+        self.weights = outlook.pretrained_weights()
+        self.parts = {id(weight): part for weight, part, _ in _shipped(outlook)}
         self.in_decoder = {id(weight) for block in outlook.decoder for weight in block.weights}
 
     def on_train_begin(self, logs: Any = None) -> None:
